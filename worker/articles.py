@@ -1,0 +1,90 @@
+"""What counts as an article, by whichever interface it arrives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fenlei.model.errors import BadArticle
+
+MB = 2**20
+MAX_ARTICLE_BYTES = 4 * MB
+MAX_JOB_BYTES = 64 * MB
+MAX_JOB_ARTICLES = 10_000
+
+
+@dataclass(slots=True)
+class Article:
+    """A bad article is still an article: it keeps its place and its id, and its result is its error."""
+
+    id: str
+    text: str = ""
+    meta: Any = None
+    error: BadArticle | None = None
+
+
+def read_article(value: object, default_id: str) -> Article:
+    """Read a string, or a mapping with `text`, `title` or both, and optionally `id` and `meta`."""
+    article = Article(default_id)
+    try:
+        if isinstance(value, str):
+            article.text = value
+        elif isinstance(value, Mapping):
+            article.meta = value.get("meta")
+            article.id = _read_id(value.get("id"), default_id)
+            article.text = _read_text(value)
+        else:
+            raise _invalid(f"an article is a string or a mapping, not {type(value).__name__}")
+        if _exceeds(article.text, MAX_ARTICLE_BYTES):
+            raise too_large("article", MAX_ARTICLE_BYTES)
+    except BadArticle as error:
+        article.text, article.error = "", error.with_traceback(None)
+    return article
+
+
+def is_list(argument: object) -> bool:
+    return isinstance(argument, list | tuple)
+
+
+def read_job(argument: Any, job_id: str) -> list[Article]:
+    """The articles in the argument of `fenlei.classify`. Raises if the job as a whole is past a limit."""
+    if not is_list(argument):
+        return [read_article(argument, job_id)]
+    if len(argument) > MAX_JOB_ARTICLES:
+        raise BadArticle("too_large", f"the job has {len(argument):,} articles; the limit is {MAX_JOB_ARTICLES:,}")
+    articles, characters = [], 0
+    for position, value in enumerate(argument):
+        articles.append(read_article(value, str(position)))
+        characters += len(articles[-1].text)  # A small pickle can name one long string many times.
+        if characters > MAX_JOB_BYTES:
+            raise too_large("job", MAX_JOB_BYTES)
+    return articles
+
+
+def too_large(what: str, limit: int) -> BadArticle:
+    return BadArticle("too_large", f"the {what} is over the limit of {limit // MB} MB")
+
+
+def _read_id(value: object, default: str) -> str:
+    if value is None:
+        return default
+    if isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e100):
+        return str(value)
+    raise _invalid(f"`id` must be a string or a number, not {type(value).__name__}")
+
+
+def _read_text(fields: Mapping[Any, Any]) -> str:
+    parts = {name: fields[name] for name in ("title", "text") if fields.get(name) is not None}
+    if not parts:
+        raise _invalid("the article has neither `text` nor `title`")
+    for name, part in parts.items():
+        if not isinstance(part, str):
+            raise _invalid(f"`{name}` must be a string, not {type(part).__name__}")
+    return "\n".join(parts.values())
+
+
+def _exceeds(text: str, limit: int) -> bool:
+    return len(text) > limit // 4 and (len(text) > limit or len(text.encode("utf-8", "surrogatepass")) > limit)
+
+
+def _invalid(message: str) -> BadArticle:
+    return BadArticle("invalid_article", message)

@@ -1,0 +1,72 @@
+"""The commands that talk to Redis: `fenlei worker`, `fenlei requeue` and `fenlei demo`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fenlei.model.errors import UsageError
+from fenlei.settings import Settings, options
+
+if TYPE_CHECKING:
+    from redis import Redis
+
+
+@click.command()
+@click.argument("queues", nargs=-1)
+@options()
+def worker(queues: tuple[str, ...], **given: Any) -> None:
+    """Serve RQ QUEUES and Streams, earlier names first. With neither, serve the queue `news`."""
+    from fenlei import gpus
+    from fenlei.rq_worker import Worker
+
+    settings = Settings(**given)
+    if settings.device in ("auto", "cuda") and (count := gpus.count()) > 1:
+        sys.exit(gpus.run_together(gpus.commands(sys.argv[1:], settings, count)))
+    with _connected(settings.url) as connection:
+        names = list(queues) or ([] if settings.stream else ["news"])
+        instance = Worker(names, connection=connection, settings=settings)
+    instance.log.setLevel("WARNING")  # RQ narrates its own upkeep.
+    instance.work(with_scheduler=True)
+
+
+@click.command()
+@click.argument("queues", nargs=-1)
+@options("url", "stream")
+def requeue(queues: tuple[str, ...], **given: Any) -> None:
+    """Send the failed jobs of RQ QUEUES, and the failed articles of Streams, round again."""
+    from fenlei.sources.jobs import requeue_failed
+    from fenlei.sources.stream import StreamSource
+
+    settings = Settings(**given)
+    if not queues and not settings.stream:
+        raise click.UsageError("Name a queue, or a Stream with --stream.")
+    with _connected(settings.url) as connection:
+        for name in queues:
+            click.echo(f"queue {name}: requeued {requeue_failed(name, connection):,}")
+        for name in settings.stream:
+            click.echo(f"stream {name}: requeued {StreamSource(connection, name, settings).requeue():,}")
+
+
+@click.command()
+def demo() -> None:
+    """Run a worker on sample articles, through a private Redis."""
+    from fenlei.cli.demonstration import run
+
+    run()
+
+
+@contextmanager
+def _connected(url: str) -> Iterator["Redis"]:
+    from redis import Redis, RedisError
+
+    try:
+        connection = Redis.from_url(url)
+    except ValueError:  # Its message may quote the password.
+        raise UsageError("the URL must look like redis://host:port/db, rediss://host:port or unix:///path") from None
+    try:
+        yield connection
+    except RedisError as error:
+        raise UsageError(f"can't use Redis: {error}") from error

@@ -1,0 +1,47 @@
+"""One worker process for each GPU in the machine."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from fenlei.settings import Settings
+
+
+def count() -> int:
+    if not shutil.which("nvidia-smi"):
+        return 0  # Without importing torch, which the worker does only after it has forked.
+    import torch
+
+    return torch.cuda.device_count()  # This asks NVML, and leaves CUDA untouched.
+
+
+def commands(arguments: Sequence[str], settings: Settings, gpus: int) -> list[list[str]]:
+    """The command that we were given, once for each GPU, with its share of the cores and its own port."""
+    cores = f"--cores={max(1, settings.cores // gpus)}"
+    return [
+        [sys.executable, "-P", "-m", "fenlei", *arguments, f"--device=cuda:{index}", cores]
+        + ([f"--metrics-port={settings.metrics_port + index}"] if settings.metrics_port else [])
+        for index in range(gpus)
+    ]
+
+
+def run_together(commands: Sequence[Sequence[str]]) -> int:
+    """Pass signals on. If one fails, stop the rest and fail too, so that whatever restarts us restarts all."""
+    children = {child.pid: child for child in map(subprocess.Popen, commands)}
+
+    def forward(number: int, _: object = None) -> None:
+        for child in list(children.values()):
+            os.kill(child.pid, number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, forward)
+    failed = False
+    while children:
+        pid, status = os.wait()
+        if children.pop(pid, None) and status and not failed:
+            failed = True
+            forward(signal.SIGTERM)
+    return int(failed)

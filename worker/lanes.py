@@ -1,0 +1,66 @@
+"""A lane carries one claim at a time from its source, through the model, and back."""
+
+import math
+import time
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Concatenate
+
+from fenlei.clerk import Claimed, Clerk
+from fenlei.metrics import Metrics
+from fenlei.outages import Outages
+from fenlei.remote import Arguments, Remote, Value
+
+if TYPE_CHECKING:
+    from fenlei.model.engine import Engine
+
+
+class Lane:
+    def __init__(self, clerk: Remote[Clerk], engine: "Engine", metrics: Metrics, outages: Outages) -> None:
+        self._clerk, self._engine, self._metrics, self._outages = clerk, engine, metrics, outages
+        self.held: tuple[int, str] | None = None  # The source and the token whose lease must be renewed.
+        self._step_began = math.inf
+
+    @property
+    def seconds_in_step(self) -> float:
+        """How long the current step has run. Waiting for Redis to come back doesn't count."""
+        return time.monotonic() - self._step_began
+
+    def claim(self, source: int, count: int, alone: bool) -> Claimed:
+        began, token = time.monotonic(), uuid.uuid4().hex
+        self.held = source, token
+        claimed = self._ask(Clerk.claim, source, token, count, alone)
+        if claimed.items:
+            self._metrics.stage_seconds.labels("claim").observe(time.monotonic() - began)
+            self._metrics.redeliveries.inc(claimed.items * claimed.redelivered)
+        else:
+            self.held = None
+        return claimed
+
+    def serve(self) -> None:
+        metrics, stage = self._metrics, self._metrics.stage_seconds.labels
+        while self.held:
+            with stage("prepare").time():
+                tokens = self._ask(Clerk.prepare)
+            with stage("model").time():
+                probabilities = self._step(partial(self._engine.score, tokens))
+            with stage("commit").time():
+                committed = self._ask(Clerk.commit, probabilities)
+            metrics.batch_size.observe(len(tokens))
+            for outcome, articles in committed.outcomes.items():
+                metrics.articles.labels(outcome).inc(articles)
+            if not committed.items_left:
+                self.held = None
+
+    def _ask(
+        self, method: Callable[Concatenate[Clerk, Arguments], Value], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Value:
+        return self._outages.retry(partial(self._step, partial(self._clerk.call, method, *args, **kwargs)))
+
+    def _step(self, step: Callable[[], Value]) -> Value:
+        self._step_began = time.monotonic()
+        try:
+            return step()
+        finally:
+            self._step_began = math.inf

@@ -1,0 +1,104 @@
+"""The serving loop: give whatever is waiting to the next free lane, and never wait for a batch to fill.
+
+Lanes run side by side, so claiming, text preparation, the model and committing all overlap, and the worker
+never holds more than one claim for each lane.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from queue import LifoQueue
+
+from fenlei.doorbell import Doorbell
+from fenlei.lanes import Lane
+from fenlei.sources.source import Source, Status
+
+
+@dataclass(frozen=True)
+class Policy:
+    claim_size: int = 64
+    burst: bool = False
+    max_jobs: float = math.inf
+    max_idle_seconds: float = math.inf
+    share: int = 8  # One claim in this many starts from a later source, so that none starves.
+
+
+class Loop:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        lanes: Sequence[Lane],
+        policy: Policy,
+        spawn: Callable[[Lane, Callable[[], None]], None],
+    ) -> None:
+        self.jobs = 0
+        self.suspended = False
+        self._sources, self._lanes, self._policy, self._spawn = sources, lanes, policy, spawn
+        self._free = LifoQueue[Lane]()
+        for lane in lanes:
+            self._free.put(lane)
+        self._doorbell = Doorbell(sources)
+        self._claims = 0
+
+    def run(self, stopping: threading.Event) -> None:
+        policy, active_at = self._policy, time.monotonic()
+        while self.jobs < policy.max_jobs:
+            lane = self._free.get()
+            if stopping.is_set():
+                self._free.put(lane)
+                break
+            quiet = not self.busy  # Read before claiming, since a busy lane may yet enqueue a retry.
+            if self._dispatch(lane):
+                active_at = time.monotonic()
+                continue
+            self._free.put(lane)
+            if not quiet:
+                active_at = time.monotonic()
+            elif policy.burst or time.monotonic() - active_at > policy.max_idle_seconds:
+                break
+            if self.suspended:
+                stopping.wait(0.2)
+            elif policy.burst:
+                self._drain()
+            else:
+                self._doorbell.wait()
+        self._drain()
+
+    @property
+    def busy(self) -> bool:
+        return any(lane.held for lane in self._lanes)
+
+    def _dispatch(self, lane: Lane) -> bool:
+        """Start the lane on the first source that has work. If that returns True, the lane will free itself."""
+        count = int(min(self._policy.claim_size, self._policy.max_jobs - self.jobs))
+        for source in self._by_priority():
+            claimed = lane.claim(source, count, alone=False)
+            if alone := claimed.status is Status.SUSPECT:
+                self._drain(but=1)
+                claimed = lane.claim(source, count, alone)
+            self.suspended = claimed.status is Status.SUSPENDED
+            if claimed.status in (Status.CLAIMED, Status.CONDEMNED):
+                self._claims += 1
+                self.jobs += claimed.items
+                self._spawn(lane, lambda: self._serve(lane))
+                if alone:
+                    self._drain()
+                return True
+        return False
+
+    def _serve(self, lane: Lane) -> None:
+        lane.serve()
+        self._free.put(lane)
+
+    def _by_priority(self) -> list[int]:
+        order = list(range(len(self._sources)))
+        turn, since = divmod(self._claims + 1, self._policy.share)
+        first = 0 if since else turn % len(order)
+        return order[first:] + order[:first]
+
+    def _drain(self, but: int = 0) -> None:
+        """Wait until every lane is free, but for those that the caller holds."""
+        for lane in [self._free.get() for _ in self._lanes[but:]]:
+            self._free.put(lane)

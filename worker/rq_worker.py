@@ -1,0 +1,127 @@
+"""The worker as RQ sees it: it registers, takes signals and commands, and schedules like any other."""
+
+import logging
+import math
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from redis import RedisError
+from rq import SimpleWorker
+from rq.defaults import DEFAULT_LOGGING_DATE_FORMAT, DEFAULT_LOGGING_FORMAT
+from rq.logutils import setup_loghandlers
+from rq.worker import DequeueStrategy
+
+from fenlei.classifier import Classifier
+from fenlei.clerk import Clerk
+from fenlei.housekeeping import Housekeeper
+from fenlei.lanes import Lane
+from fenlei.loop import Loop, Policy
+from fenlei.metrics import Metrics
+from fenlei.model.errors import BrokenEngine, UsageError
+from fenlei.outages import Outages
+from fenlei.remote import Remote
+from fenlei.settings import Settings
+from fenlei.sources.queue import QueueSource
+from fenlei.sources.source import Source
+from fenlei.sources.stream import StreamSource
+from fenlei.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+_MAX_LANES = 16  # Enough to keep one Redis busy.
+
+
+class Worker(SimpleWorker):
+    """For `rq worker -w fenlei.Worker`, which can pass our settings only as FENLEI_ variables."""
+
+    def __init__(self, *args: Any, settings: Settings | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._settings = settings
+        self._stopping = threading.Event()
+
+    @property
+    def connection_timeout(self) -> int:
+        return 10  # Nothing here blocks for long, so a silent connection is a dead one.
+
+    def load_classifier(self, settings: Settings) -> Classifier:
+        import torch
+
+        torch.set_num_threads(1)  # The engine has a thread for each core already.
+        return Classifier.from_settings(settings)
+
+    def work(
+        self,
+        burst: bool = False,
+        logging_level: str | None = None,
+        date_format: str = DEFAULT_LOGGING_DATE_FORMAT,
+        log_format: str = DEFAULT_LOGGING_FORMAT,
+        max_jobs: int | None = None,
+        max_idle_time: int | None = None,
+        with_scheduler: bool = False,
+        dequeue_strategy: DequeueStrategy = DequeueStrategy.DEFAULT,
+    ) -> bool:
+        """Serve until told to stop, and say whether there was any work. A failure ends the process."""
+        setup_loghandlers(logging_level or "INFO", date_format, log_format, name="fenlei")
+        try:
+            settings = self._settings or Settings.from_environment()
+            policy = Policy(
+                burst=burst or settings.burst,
+                max_jobs=math.inf if max_jobs is None else max_jobs,
+                max_idle_seconds=math.inf if max_idle_time is None else max_idle_time,
+                share=Policy.share if dequeue_strategy == DequeueStrategy.DEFAULT else 1,
+            )
+            with ExitStack() as cleanup:
+                return self._serve(settings, policy, with_scheduler, cleanup)
+        except Exception as error:
+            expected = isinstance(error, UsageError | BrokenEngine | RedisError | TimeoutError | ChildProcessError)
+            log.error("The worker is stopping: %s", error, exc_info=not expected)
+            logging.shutdown()
+            os._exit(1)  # An ordinary exit would wait for the engine's threads, which may be what has hung.
+
+    def _serve(self, settings: Settings, policy: Policy, with_scheduler: bool, cleanup: ExitStack) -> bool:
+        sources: list[Source] = [QueueSource(self, name, settings) for name in self.queue_names()]
+        sources += [StreamSource(self.connection, name, settings, self.name) for name in settings.stream]
+        clerks = [Remote(Clerk(sources)) for _ in range(min(max(settings.cores, 2), _MAX_LANES))]
+        for clerk in clerks:
+            cleanup.callback(clerk.close)
+        self._install_signal_handlers()
+
+        metrics = Metrics()
+        metrics.serve(settings.metrics_host, settings.metrics_port)
+        outages = Outages(self._stopping, on_recovery=metrics.reconnects.inc)
+        classifier = self.load_classifier(settings)
+        labeller, engine = classifier.labeller, classifier.engine
+        metrics.info.info({"model": labeller.model, "device": str(engine.device), "path": engine.path})
+        metrics.fallback.set(engine.path == "fallback")
+        for source in sources:
+            outages.retry(partial(source.adopt, labeller.labels, settings.relabel))
+        with ThreadPoolExecutor(len(clerks)) as threads:
+            list(threads.map(lambda clerk: clerk.call(Clerk.use, labeller), clerks))
+
+        lanes = [Lane(clerk, engine, metrics, outages) for clerk in clerks]
+        supervisor = Supervisor(sources, lanes, settings)
+        # A GPU takes as long over one article as over hundreds. On the CPU, small claims keep the wait short.
+        claim_size = 512 if engine.device.type == "cuda" else 64 * math.ceil(settings.cores / 8)
+        loop = Loop(sources, lanes, replace(policy, claim_size=claim_size), supervisor.spawn)
+        cleanup.enter_context(Housekeeper(self, sources, loop, with_scheduler))
+        names = ", ".join(source.name for source in sources)
+        log.info("Serving %s with model %s on %s (%s)", names, labeller.model, engine.device, engine.path)
+        supervisor.run(loop.run, self._stopping)
+        log.info("Stopped after %d jobs and entries", loop.jobs)
+        return loop.jobs > 0
+
+    def _shutdown(self) -> None:
+        """The first signal lets the lanes finish. RQ makes a second raise, and then their work is put back."""
+        self._stopping.set()
+
+    def handle_warm_shutdown_request(self) -> None:
+        log.info("Finishing the work in hand; signal again to put it back and stop now")
+
+    def _pubsub_exception_handler(self, *_: Any) -> None:
+        time.sleep(1)

@@ -1,0 +1,84 @@
+"""Every setting, declared once. Its flag, its FENLEI_ variable and its help all come from here."""
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import click
+
+from fenlei.model.errors import UsageError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_SECONDS = {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS"}
+
+
+def _setting(default: Any, description: str, **option: Any) -> Any:
+    return field(default=default, metadata={"help": description, **option})
+
+
+def _usable_cores() -> int:
+    """The cores that this process may run on, or its container's CPU limit if that is fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # There is no cgroup, or its quota is "max".
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Path | None = _setting(
+        None, "A model bundle, in place of the one that ships.", type=click.Path(path_type=Path), metavar="DIR"
+    )
+    device: str = _setting("auto", "Where the model runs.", metavar="auto|cpu|cuda[:N]")
+    cores: int = _setting(_usable_cores(), "How many cores to use.", type=click.IntRange(1), metavar="N")
+    segmenter: Literal["rjieba", "jieba"] = _setting(
+        "rjieba", "They give the same words; rjieba is quicker.", type=click.Choice(["rjieba", "jieba"])
+    )
+    url: str = _setting("redis://localhost:6379", "Redis, as a redis://, rediss:// or unix:// URL.", metavar="URL")
+    stream: tuple[str, ...] = _setting((), "Serve the Stream fenlei:NAME. Repeatable.", multiple=True, metavar="NAME")
+    burst: bool = _setting(False, "Exit when nothing is waiting.", is_flag=True)
+    lease: float = _setting(30.0, "How long a dead worker's claims wait before others take them.", **_SECONDS)
+    hang_timeout: float = _setting(300.0, "Give up and exit if one step of a batch takes this long.", **_SECONDS)
+    allow_callbacks: bool = _setting(
+        False, "Run jobs' callbacks and webhooks. Whoever can write to Redis can then run code here.", is_flag=True
+    )
+    relabel: bool = _setting(False, "Serve sources that were last served with other labels.", is_flag=True)
+    max_result_age: float | None = _setting(None, "Remove Stream results at this age, even unread.", **_SECONDS)
+    metrics_host: str = _setting("127.0.0.1", "The address of /metrics.", metavar="HOST")
+    metrics_port: int | None = _setting(
+        None,
+        "The port of /metrics, in place of the first free one from 9810.",
+        type=click.IntRange(0, 65535),
+        metavar="N",
+    )
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            return cls(**click.command()(options()(lambda: None)).make_context("fenlei", []).params)
+        except click.UsageError as error:
+            raise UsageError(error.format_message()) from error
+
+
+def options(*names: str) -> Callable[[Command], Command]:
+    """Give a command these settings as options, or all of them if none is named."""
+
+    def decorate(command: Command) -> Command:
+        for setting in reversed(fields(Settings)):
+            if not names or setting.name in names:
+                command = click.option(
+                    f"--{setting.name.replace('_', '-')}",
+                    default=setting.default,
+                    envvar=f"FENLEI_{setting.name.upper()}",
+                    show_default=True,
+                    show_envvar=True,
+                    **setting.metadata,
+                )(command)
+        return command
+
+    return decorate

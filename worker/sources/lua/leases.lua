@@ -1,0 +1,103 @@
+-- Claims and leases, for any source. Each script is this file followed by queue.lua or stream.lua,
+-- which fill in `source`, add to `ops`, and call the op named by ARGV[1].
+--
+-- BASE:leases        sorted set: claim token -> deadline, by Redis's clock
+-- BASE:claim:TOKEN   hash: item id -> how many of that item's leases have expired
+-- BASE:labels        the labels that this source is served with
+--
+-- A token owns an item exactly while the item is in its hash, so a frozen worker loses the right to
+-- commit at the moment that its work goes to another. Every op is safe to repeat after a lost reply.
+
+local args = cjson.decode(ARGV[2]) -- Any further ARGV is the op's bulk data.
+local source, ops = {}, {}
+
+local RETRY_BATCH = 16 -- After one expiry, an item is retried in a batch this small.
+local SUSPECT = 2 -- After this many, it runs as the only work in its process.
+local CONDEMNED = SUSPECT + 3 -- After this many, it is failed unopened.
+
+local leases = args.base .. ':leases'
+local time = redis.call('TIME')
+local now = time[1] + time[2] / 1e6
+
+local function claim_key(token)
+  return args.base .. ':claim:' .. token
+end
+
+local function call_unless_empty(command, key, values)
+  if #values > 0 then redis.call(command, key, unpack(values)) end
+end
+
+local function append(list, ...)
+  for _, value in ipairs({ ... }) do list[#list + 1] = value end
+end
+
+local function to_map(flat)
+  local map = {}
+  for i = 1, #flat, 2 do map[flat[i]] = flat[i + 1] end
+  return map
+end
+
+local function release(token, blame)
+  local held = redis.call('HGETALL', claim_key(token))
+  for i = #held - 1, 1, -2 do source.put_back(held[i], held[i + 1] + blame, token) end
+  redis.call('DEL', claim_key(token))
+  redis.call('ZREM', leases, token)
+end
+
+-- Whether an item may join the batch. All in one batch have the same number of expiries.
+local function admit(batch, id, expiries, size)
+  if #batch.held == 0 then
+    if expiries >= SUSPECT and not args.alone then
+      batch.status = 'suspect'
+      return false
+    end
+    batch.status, batch.expiries = expiries >= CONDEMNED and 'condemned' or 'claimed', expiries
+    if expiries > 0 then batch.room = math.min(batch.room, expiries >= SUSPECT and 1 or RETRY_BATCH) end
+  elseif batch.room == 0 or expiries ~= batch.expiries or batch.bytes + size > args.bytes then
+    return false
+  end
+  batch.room, batch.bytes = batch.room - 1, batch.bytes + size
+  append(batch.held, id, expiries == 0 and '0' or expiries) -- Redis is slow to format Lua's numbers.
+  return true
+end
+
+-- Call `write` on each id that the token still owns, and reply with a 1 for each that it wrote.
+local function commit(ids, write)
+  local key = claim_key(args.token)
+  local owned, written = redis.call('HMGET', key, unpack(ids)), {}
+  for i, id in ipairs(ids) do written[i] = owned[i] and write(id, i) and 1 or 0 end
+  redis.call('HDEL', key, unpack(ids))
+  if redis.call('EXISTS', key) == 0 then redis.call('ZREM', leases, args.token) end
+  return written
+end
+
+-- The labels that the source is served with: ours, unless it has others and we aren't told to change them.
+function ops.labels()
+  local key = args.base .. ':labels'
+  local labels = not args.relabel and redis.call('GET', key)
+  if not labels then redis.call('SET', key, args.labels) end
+  return labels or args.labels
+end
+
+function ops.claim()
+  if ops.labels() ~= args.labels then return { 'relabelled', 0, {} } end
+  if redis.call('EXISTS', args.suspended) == 1 then return { 'suspended', 0, {} } end
+  release(args.token, 0) -- It holds something only if the reply to an earlier try was lost.
+  local batch = { status = 'empty', expiries = 0, room = args.count, bytes = 0, held = {} }
+  local items = source.take(batch)
+  call_unless_empty('HSET', claim_key(args.token), batch.held)
+  if #items > 0 then redis.call('ZADD', leases, now + args.lease, args.token) end
+  return { batch.status, batch.expiries, items }
+end
+
+function ops.release()
+  release(args.token, args.blame and 1 or 0)
+end
+
+-- Renew our leases, and only then put back whatever other workers have let expire.
+function ops.renew()
+  for _, token in ipairs(args.tokens) do redis.call('ZADD', leases, 'XX', now + args.lease, token) end
+  local expired = redis.call('ZRANGE', leases, '-inf', now, 'BYSCORE')
+  for _, token in ipairs(expired) do release(token, 1) end
+  return #expired
+end

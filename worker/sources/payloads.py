@@ -1,0 +1,79 @@
+"""Reading an RQ job's call, and writing its reply, without running anything that the job names."""
+
+import io
+import json
+import pickle
+import zlib
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from fenlei.articles import MAX_JOB_BYTES, too_large
+from fenlei.model.errors import BadArticle
+
+FUNCTION = "fenlei.classify"
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise _invalid(f"the job holds a {module:.60}.{name:.60}; send only strings, numbers, lists and dicts")
+
+
+class Pickle:
+    """RQ's default serializer, confined to plain data."""
+
+    @staticmethod
+    def loads(data: bytes) -> Any:
+        return _PlainUnpickler(io.BytesIO(data)).load()
+
+    @staticmethod
+    def dumps(value: Any) -> bytes:
+        return pickle.dumps(value, 5)
+
+
+class Json:
+    """The standard library's, since orjson refuses a whole document that holds half an emoji."""
+
+    @staticmethod
+    def loads(data: bytes) -> Any:
+        return json.loads(data)
+
+    @staticmethod
+    def dumps(value: Any) -> bytes:
+        return json.dumps(value).encode()
+
+
+Format = type[Pickle] | type[Json]
+
+
+def decompress(data: bytes | None) -> bytes:
+    """`data` is None if it was too large even to fetch."""
+    with suppress(zlib.error):  # RQ takes uncompressed data too.
+        data = data and zlib.decompressobj().decompress(data, MAX_JOB_BYTES + 1)
+    if data is None or len(data) > MAX_JOB_BYTES:
+        raise too_large("job", MAX_JOB_BYTES)
+    return data
+
+
+def format_of(data: bytes) -> Format:
+    return Pickle if data.startswith(pickle.PROTO) else Json
+
+
+def read_argument(data: bytes) -> Any:
+    """The one argument of a call to our function."""
+    try:
+        function, instance, args, kwargs = format_of(data).loads(data)
+        arguments, names = [*args, *kwargs.values()], set(kwargs)
+    except BadArticle:
+        raise
+    except Exception as error:  # Damaged pickles raise almost anything.
+        raise _invalid(f"the job's data is not a call in pickle or JSON ({type(error).__name__})") from None
+    if function != FUNCTION or instance is not None:
+        asked = ascii(function[:80]) if isinstance(function, str) else "something else"
+        raise _invalid(f"this worker runs only {FUNCTION}, and the job asks for {asked}")
+    if len(arguments) != 1 or names - {"text"}:
+        raise _invalid(f"{FUNCTION} takes one argument, `text`: an article, or a list of articles")
+    return arguments[0]
+
+
+def _invalid(message: str) -> BadArticle:
+    return BadArticle("invalid_job", message)
