@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(sort $(shell find worker model kernels -type f -not -path '*/__pycache__/*'))
+
+# For `make gpu-kit`: the Python of the GPU host, and real articles to carry there.
+KIT_PYTHON ?= 3.12
+ARTICLES ?= $(wildcard $(FENLEI_CORPUS)/thucnews-test.jsonl.xz)
+RESULTS ?= bench/results
+
+.PHONY: demo test install redis bench soak gpu-check gpu-kit FORCE
+
+demo: install redis
+	$(BIN)/fenlei demo
+
+test: install redis
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p fenlei
+	$(BIN)/pytest
+
+install: .venv/installed
+
+bench: install redis
+	$(BIN)/python bench/run.py --device cpu --out $(RESULTS) $(ARTICLES:%=--articles %)
+
+soak: install redis
+	$(BIN)/python bench/soak.py --out $(RESULTS) $(ARTICLES:%=--articles %)
+
+# With a kit and no virtual environment, use the host's own PyTorch, and no network.
+ifeq ($(wildcard .kit/kit.tar.gz .venv/installed),.kit/kit.tar.gz)
+gpu-check:
+	bench/with-kit $(PYTHON) bench/run.py --device cuda --out $(RESULTS)
+else
+gpu-check: install redis
+	$(BIN)/python bench/run.py --device cuda --out $(RESULTS) $(ARTICLES:%=--articles %)
+endif
+
+gpu-kit: install redis
+	bench/make-kit $(KIT_PYTHON) "$$($(BIN)/python -Pc 'from fenlei.private_redis import *; print(find_server())')" $(ARTICLES)
+
+# A strict editable install links file by file, so it is made again when a file comes or goes.
+.venv/installed: pyproject.toml .venv/sources
+	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	@touch $@
+
+.venv/sources: FORCE | $(BIN)/pip
+	@echo $(SOURCES) | cmp -s - $@ && ls -d build/__editable__* >/dev/null 2>&1 || echo $(SOURCES) > $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fenlei needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+redis: | $(BIN)/pip
+	@{ command -v redis-server || command -v valkey-server || test -x $(BIN)/redis-server; } >/dev/null || .ci/get-redis

@@ -1,0 +1,75 @@
+"""Workers to measure against, and with. Usage: contestants.py NAME URL DEVICE
+
+plain       the usual recipe: a SimpleWorker that runs jieba and the eager module on one article a job
+idle-stock  a SimpleWorker whose job does nothing
+idle-ours   our worker, with text preparation and the model replaced by nothing
+"""
+
+import functools
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+from redis import Redis
+from rq import SimpleWorker
+
+from fenlei import Classifier, Worker
+from fenlei.labeller import Labeller
+from fenlei.settings import Settings
+
+
+def nothing(text):
+    return {"label": "a"}
+
+
+def plain(text):
+    return _plain_model(sys.argv[3])(text)
+
+
+@functools.cache
+def _plain_model(device):
+    from dataclasses import replace
+
+    import torch
+
+    from fenlei.model import bundle
+    from fenlei.model.network import pad
+
+    torch.set_num_threads(1)
+    model = bundle.load(bundle.BUNDLED)
+    tokenizer, network = replace(model.tokenizer, segmenter="jieba"), model.network.to(device)
+
+    @torch.inference_mode()
+    def classify(text):
+        score, label = network(*pad([tokenizer.encode(text)], device)).softmax(1)[0].max(0)
+        return {"label": model.labels[label], "score": float(score)}
+
+    return classify
+
+
+class NoTokenizer:
+    ids = np.array([2], np.int32)
+
+    def encode(self, text):
+        return self.ids
+
+
+class IdleWorker(Worker):
+    def load_classifier(self, settings):
+        def score(tokens):
+            return np.full((len(tokens), 3), 1 / 3, np.float32)
+
+        engine = SimpleNamespace(device=SimpleNamespace(type="cpu"), path="none", score=score)
+        return Classifier(Labeller(NoTokenizer(), ("a", "b", "c"), "none"), engine)
+
+
+if __name__ == "__main__":
+    name, connection = sys.argv[1], Redis.from_url(sys.argv[2])
+    if name == "idle-ours":
+        IdleWorker(["news"], connection=connection, settings=Settings(stream=("news",))).work(logging_level="WARNING")
+    else:
+        if name == "plain":
+            import contestants  # As RQ will, so that the model that warms here is the one that serves.
+
+            contestants.plain("先让模型和词典都加载好")
+        SimpleWorker(["news"], connection=connection).work(logging_level="WARNING")

@@ -1,0 +1,86 @@
+"""What every benchmark shares: the input, the timing, and the record of where it ran."""
+
+import json
+import os
+import platform
+import random
+import statistics
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from importlib import metadata
+from itertools import cycle, islice
+from pathlib import Path
+
+from fenlei.cli.demonstration import SAMPLES
+from fenlei.files.jsonl import read_articles
+from fenlei.private_redis import find_server
+from fenlei.settings import Settings
+
+
+@dataclass(frozen=True)
+class Setup:
+    device: str
+    articles: Path
+    scale: float = 1.0
+
+    @property
+    def on_gpu(self):
+        return self.device.startswith("cuda")
+
+    def size(self, cpu, gpu=None):
+        return max(4, round(self.scale * (gpu if self.on_gpu and gpu else cpu)))
+
+    def texts(self, count=None):
+        """The articles in a fixed random order, repeated if there are too few."""
+        texts = [article.text for article in read_articles([str(self.articles)]) if not article.error]
+        random.Random(0).shuffle(texts)
+        return list(islice(cycle(texts), count or len(texts)))
+
+
+def default_articles():
+    corpus = Path(os.environ.get("FENLEI_CORPUS", "/nonexistent"), "thucnews-test.jsonl.xz")
+    return corpus if corpus.exists() else SAMPLES
+
+
+def spread(rates):
+    return {"median": round(statistics.median(rates), 1), "min": round(min(rates), 1), "max": round(max(rates), 1)}
+
+
+def rate(function, items, repeats=5):
+    """Items a second over several runs of `function`, after one to warm up."""
+    function()
+    rates = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        function()
+        rates.append(items / (time.perf_counter() - began))
+    return spread(rates)
+
+
+def save(results, setup, path):
+    record = {"date": date.today().isoformat(), **_machine(setup), "articles": setup.articles.name, **results}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n")
+
+
+def gpu_name(setup):
+    if not setup.on_gpu:
+        return None
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    return subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines()[0]
+
+
+def _machine(setup):
+    cpu = platform.machine()
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        cpu = next(line.partition(": ")[2] for line in lines if line.startswith("model name"))
+    server = subprocess.run([find_server(), "--version"], capture_output=True, text=True, check=True).stdout
+    versions = {"python": platform.python_version(), "redis-server": server.partition("v=")[2].split()[0]}
+    for package in ("torch", "triton", "numba", "rq", "redis", "rjieba", "jieba"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {"gpu": gpu_name(setup), "cpu": cpu, "cores": Settings().cores, "versions": versions}

@@ -1,0 +1,190 @@
+"""Through Redis: a backlog appears at once before warm workers, and the clock stops at the last result."""
+
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+from rq import Queue, Worker
+
+from fenlei.private_redis import PrivateRedis, free_port
+from fenlei.settings import Settings
+from harness import spread
+
+CONTESTANTS = str(Path(__file__).with_name("contestants.py"))
+STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
+
+
+def measure(setup):
+    """Our worker against the plain recipe."""
+    cores, port, repeats = Settings().cores, free_port(), 3
+    texts = setup.texts(setup.size(4535, gpu=150_000))
+    with PrivateRedis() as redis:
+        command = ["-P", "-m", "fenlei", "worker", "news", "--stream=news", f"--url={redis.url}"]
+        device = "cuda:0" if setup.device == "cuda" else setup.device
+        began = time.perf_counter()
+        with running(redis, [*command, f"--device={device}", f"--metrics-port={port}"]):
+            results = {"ready_seconds": round(time.perf_counter() - began, 1)}
+            results["latency_ms"] = _latencies(redis.client, texts[: setup.size(200)])
+            results["stream"] = spread([by_stream(redis.client, texts) for _ in range(repeats)])
+            runs = [by_queue(redis.client, "fenlei.classify", texts[:20_000]) for _ in range(repeats)]
+            results["rq"] = spread([rate for rate, _ in runs])
+            metrics = _scrape(port)
+        if metrics["fenlei_kernel_fallback"]:
+            raise SystemExit("the worker fell back to plain PyTorch")
+        results["stage_seconds"] = {name: round(metrics[name], 1) for name in ("claim", "prepare", "model", "commit")}
+        with running(redis, [CONTESTANTS, "plain", redis.url, device], count=cores):
+            peer_runs = [
+                by_queue(redis.client, "contestants.plain", texts[: setup.size(512, gpu=1500)]) for _ in range(repeats)
+            ]
+    results["plain_recipe"] = peer = spread([rate for rate, _ in peer_runs])
+    return results | {
+        "same_label": statistics.mean(a == b for a, b in zip(runs[0][1], peer_runs[0][1], strict=False)),
+        "rq_times_plain": round(results["rq"]["median"] / peer["median"], 2),
+        "stream_times_plain": round(results["stream"]["median"] / peer["median"], 2),
+    }
+
+
+def measure_queues(setup):
+    """The queues alone: one worker of each kind, with nothing to do but move the articles."""
+    texts = setup.texts(setup.size(20_000))
+    with PrivateRedis() as redis:
+        client = redis.client
+        with running(redis, [CONTESTANTS, "idle-ours", redis.url]):
+            queue = spread([by_queue(client, "fenlei.classify", texts)[0] for _ in range(3)])
+            stream = spread([by_stream(client, texts) for _ in range(3)])
+        with running(redis, [CONTESTANTS, "idle-stock", redis.url]):
+            stock = spread([by_queue(client, "contestants.nothing", texts[: setup.size(1000)])[0] for _ in range(3)])
+    return {
+        "rq": queue,
+        "stream": stream,
+        "simple_worker": stock,
+        "rq_times_simple_worker": round(queue["median"] / stock["median"], 1),
+        "stream_times_simple_worker": round(stream["median"] / stock["median"], 1),
+    }
+
+
+def measure_memory(setup):
+    """Bytes of Redis for each article, before and after a real worker labels it."""
+    texts, results = setup.texts(setup.size(4000)), {}
+    producers = {"rq": lambda client: _enqueue(Queue("news", client), "fenlei.classify", texts)}
+    producers["stream"] = lambda client: _add(client, STREAM, texts)
+    for name, produce in producers.items():
+        with PrivateRedis() as redis:
+            worker = [
+                sys.executable,
+                "-Pm",
+                "fenlei",
+                "worker",
+                "news",
+                "--stream=news",
+                "--burst",
+                f"--url={redis.url}",
+            ]
+            subprocess.run(worker, check=True)  # So that its scripts are in the baseline.
+            empty = _data_bytes(redis.client)
+            produce(redis.client)
+            waiting = _data_bytes(redis.client)
+            subprocess.run(worker, check=True)
+            done = _data_bytes(redis.client)
+            results[name] = {"waiting": (waiting - empty) // len(texts), "done": (done - empty) // len(texts)}
+    return results | {"mean_article_bytes": sum(len(text.encode()) for text in texts) // len(texts)}
+
+
+@contextmanager
+def running(redis, arguments, count=1):
+    workers = [subprocess.Popen([sys.executable, *arguments]) for _ in range(count)]
+    try:
+        while Worker.count(redis.client) < count:
+            if any(worker.poll() is not None for worker in workers):
+                raise SystemExit("a worker exited before it was ready")
+            time.sleep(0.05)
+        yield
+    finally:
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.wait()
+
+
+def by_queue(client, function, texts):
+    """Jobs a second, and the labels of the first jobs."""
+    queue, staging = Queue("news", client), Queue("news", client)
+    staging._key = "staging"
+    jobs = _enqueue(staging, function, texts)
+    finished = queue.finished_job_registry.key
+    client.delete(finished)
+    rate = _timed(client, queue.key, len(texts), lambda: client.zcard(finished))
+    return rate, [job.return_value()["label"] for job in jobs[:1500]]
+
+
+def by_stream(client, texts):
+    _add(client, "staging", texts)
+    client.delete(RESULTS)
+    rate = _timed(client, STREAM, len(texts), lambda: client.xlen(RESULTS))
+    if client.exists(f"{STREAM}:failed"):
+        raise SystemExit("some articles got errors, which are quicker than labels")
+    return rate
+
+
+def _enqueue(queue, function, texts):
+    return queue.enqueue_many([Queue.prepare_data(function, [text]) for text in texts])
+
+
+def _add(client, key, texts):
+    for first in range(0, len(texts), 2000):
+        with client.pipeline(transaction=False) as pipeline:
+            for text in texts[first : first + 2000]:
+                pipeline.xadd(key, {"text": text})
+            pipeline.execute()
+
+
+def _timed(client, key, total, done):
+    began = time.perf_counter()
+    client.rename("staging", key)
+    while done() < total:
+        time.sleep(0.005)
+    return total / (time.perf_counter() - began)
+
+
+def _latencies(client, texts):
+    """One article at a time on an idle worker, from before the enqueue to the result in hand."""
+    queue, last = Queue("news", client), "0"
+
+    def rq(text):
+        queue.enqueue("fenlei.classify", text).latest_result(timeout=4)
+
+    def stream(text):
+        nonlocal last
+        client.xadd(STREAM, {"text": text})
+        last = client.xread({RESULTS: last}, block=4000)[0][1][-1][0]
+
+    results = {}
+    for send in (rq, stream):
+        times = []
+        for text in texts:
+            time.sleep(0.01)
+            began = time.perf_counter()
+            send(text)
+            times.append(1e3 * (time.perf_counter() - began))
+        cuts = statistics.quantiles(times, n=100, method="inclusive")
+        results[send.__name__] = {"median": round(cuts[49], 2), "p99": round(cuts[98], 2)}
+    return results
+
+
+def _scrape(port):
+    connection = HTTPConnection("127.0.0.1", port)
+    connection.request("GET", "/metrics")
+    families = text_string_to_metric_families(connection.getresponse().read().decode())
+    samples = [sample for family in families for sample in family.samples]
+    stages = {sample.labels["stage"]: sample.value for sample in samples if sample.name == "fenlei_stage_seconds_sum"}
+    return stages | {sample.name: sample.value for sample in samples}
+
+
+def _data_bytes(client):
+    memory = client.info("memory")
+    return memory["used_memory"] - memory["mem_clients_normal"]

@@ -1,0 +1,75 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from fenlei.private_redis import PrivateRedis
+from support import Workers
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when a kernel is defined.
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    path = Path(os.environ.get("FENLEI_CORPUS", "/nonexistent"), "thucnews-test.jsonl.xz")
+    if not path.exists():
+        pytest.skip("FENLEI_CORPUS doesn't name a folder with thucnews-test.jsonl.xz")
+    return path
+
+
+@pytest.fixture(scope="session")
+def corpus_texts(corpus):
+    from fenlei.files.jsonl import read_articles
+
+    return [article.text for article in read_articles([str(corpus)])]
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    from fenlei.model import bundle
+
+    return bundle.load(bundle.BUNDLED)
+
+
+@pytest.fixture(scope="session")
+def classifier():
+    from fenlei import Classifier
+
+    return Classifier.load(device="cpu")
+
+
+@pytest.fixture
+def server():
+    with PrivateRedis() as redis:
+        yield redis
+
+
+@pytest.fixture
+def redis(server):
+    return server.client
+
+
+@pytest.fixture
+def workers(server, tmp_path):
+    with Workers(server.url, tmp_path) as workers:
+        yield workers
+
+
+@pytest.fixture
+def fenlei(tmp_path):
+    """Run the command from outside the checkout."""
+
+    def run(*arguments, stdin=None):
+        command = [sys.executable, "-P", "-m", "fenlei", *map(str, arguments)]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, cwd=tmp_path)
+
+    return run

@@ -1,0 +1,98 @@
+"""Each kernel against its reference. The Triton kernels run on the GPU if there is one, else in the interpreter."""
+
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from fenlei.kernels import reference
+from fenlei.model.folded import Folded
+from fenlei.model.ladder import Rung
+from fenlei.model.runners import LadderRunner, run_plain
+from networks import WORDS, random_network, random_tokens
+
+LENGTHS = {
+    "one word": [1],
+    "longest": [500, 1, 257],
+    "odd batch": [9, 1, 2, 3, 4, 5, 6, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 2],
+    "tile edges": [127, 128, 129, 130],
+}
+each_batch = pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def backend(request):
+    torch.manual_seed(0)
+    if request.param == "cpu":
+        return SimpleNamespace(ops=import_module("fenlei.kernels.cpu"), device="cpu", dtype=torch.float32, within=1e-4)
+    pytest.importorskip("triton")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return SimpleNamespace(ops=import_module("fenlei.kernels.gpu"), device=device, dtype=torch.float16, within=4e-3)
+
+
+def poisoned(lengths):
+    """Articles with gaps between them that hold ids far outside any table, and one filler at the end."""
+    lengths = torch.tensor([*lengths, 0], dtype=torch.int32)
+    starts = ((lengths + 3).cumsum(0) - lengths).int()
+    ids = torch.full((int(starts[-1]) + 3,), 2**30, dtype=torch.int32)
+    for start, length in zip(starts, lengths, strict=True):
+        ids[start : start + length] = torch.randint(1, WORDS, (int(length),))
+    return ids, starts, lengths
+
+
+def table(*shape, dtype):
+    rows = torch.randn(WORDS, *shape).to(dtype)
+    rows[0] = torch.nan  # No article has this word, so it must never reach a result.
+    return rows
+
+
+def both(backend, op, *arguments):
+    actual = getattr(backend.ops, op)(*(tensor.to(backend.device) for tensor in arguments))
+    expected = getattr(reference, op)(
+        *(tensor.float() if tensor.is_floating_point() else tensor for tensor in arguments)
+    )
+    return actual, expected
+
+
+def assert_close(backend, actual, expected):
+    torch.testing.assert_close(actual.cpu().float(), expected, atol=backend.within, rtol=backend.within)
+
+
+@each_batch
+def test_bilstm(backend, lengths):
+    ids, *spans = poisoned(lengths)
+    gates = 2 * table(2, 4, 128, dtype=backend.dtype)
+    weights = (torch.randn(2, 4, 128, 128) / 12).to(backend.dtype)
+    actual, expected = both(backend, "bilstm", gates, weights, ids, *spans)
+    assert_close(backend, actual.cpu()[ids < WORDS], expected[ids < WORDS])
+
+
+@each_batch
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_convolve(backend, lengths, width):
+    taps, weights = table(width, 64, dtype=backend.dtype), (torch.randn(2, width, 64, 64) / 24).to(backend.dtype)
+    actual, expected = both(backend, "convolve", taps, weights, torch.randn(3, 64), *poisoned(lengths))
+    assert_close(backend, actual[:-1], expected[:-1])
+
+
+@each_batch
+@pytest.mark.parametrize("classes", [2, 10, 17, 300])
+def test_attend_and_average(backend, lengths, classes):
+    ids, *spans = poisoned(lengths)
+    states = torch.randn(len(ids), 256).tanh().to(backend.dtype)
+    states[ids >= WORDS] = torch.nan
+    query = torch.randn(len(lengths) + 1, 256) * torch.logspace(-2, 1, len(lengths) + 1)[:, None]  # Flat to sharp.
+    arguments = (states, query, table(classes, dtype=torch.float32), ids, *spans)
+    for actual, expected in zip(*both(backend, "attend_and_average", *arguments), strict=True):
+        assert_close(backend, actual[:-1], expected[:-1])
+
+
+@pytest.mark.parametrize("classes", [2, 21])
+def test_folded_network_through_the_kernels(backend, classes):
+    network, device = random_network(classes), torch.device(backend.device)
+    folded = Folded(network, backend.ops, device, backend.dtype)
+    runner = LadderRunner(folded, classes, [Rung(4, 64), Rung(8, 512)], device)
+    for lengths in ([70, 1, 2, 3, 33, 5], [4], [9, 30]):  # The later ones find the first one's data in the buffers.
+        tokens = random_tokens(lengths)
+        assert_close(backend, torch.from_numpy(runner(tokens)), torch.from_numpy(run_plain(network, tokens, 8)))
