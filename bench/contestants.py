@@ -38,12 +38,18 @@ def _plain_model(device):
     torch.set_num_threads(1)
     model = bundle.load(bundle.BUNDLED)
     tokenizer, network = replace(model.tokenizer, segmenter="jieba"), model.network.to(device)
+    step = 1 if device == "cpu" else 64  # cuDNN plans anew for each width, so give it few.
 
     @torch.inference_mode()
     def classify(text):
-        score, label = network(*pad([tokenizer.encode(text)], device)).softmax(1)[0].max(0)
+        ids, lengths = pad([tokenizer.encode(text)], device)
+        ids = torch.nn.functional.pad(ids, (0, -ids.shape[1] % step))
+        score, label = network(ids, lengths).softmax(1)[0].max(0)
         return {"label": model.labels[label], "score": float(score)}
 
+    for words in range(64, 321, 64):
+        with torch.inference_mode():
+            network(*pad([np.full(words, 2, np.int32)], device))
     return classify
 
 

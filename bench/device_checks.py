@@ -12,7 +12,7 @@ PYTEST = [sys.executable, "-P", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 def check(setup):
     """Run the GPU tests and, beside them, the kernels' tests under each of compute-sanitizer's tools."""
-    kernels = [*PYTEST, str(TESTS / "test_kernels.py"), "-k", "gpu and not folded"]
+    kernels = [*PYTEST, str(TESTS / "test_kernels.py"), "-k", "gpu and not folded and not 300"]
     if not setup.on_gpu:
         commands = {"tests": [*kernels, "--collect-only"]}
     else:

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from fenlei.model import bundle
 from fenlei.model.engine import Engine, find_device
@@ -29,6 +30,8 @@ def measure(setup):
     began = time.perf_counter()
     engine = Engine.load(model.network, device, threads=1)
     results = {"path": engine.path, "load_seconds": round(time.perf_counter() - began, 1)}
+    if setup.on_gpu:
+        results["gpu_memory_mb"] = torch.cuda.memory_reserved() // 2**20
     if engine.path == "fallback":
         raise SystemExit("the engine fell back to plain PyTorch")
 
@@ -44,8 +47,6 @@ def measure(setup):
     ours = {size: Tokens.join(articles(size)) for size in sorted({1, min(64, count), min(4096, count), count})}
     rates = {size: rate(partial(_label, engine, tokens), size, repeats=9) for size, tokens in ours.items()}
     results["fenlei_by_articles_a_call"] = rates
-    if setup.on_gpu:
-        results["gpu_memory_mb"] = torch.cuda.memory_reserved() // 2**20
 
     plain = copy.deepcopy(model.network).to(device, torch.float16 if setup.on_gpu else torch.float32)
     peers = {"eager": plain, "compiled": torch.compile(plain, dynamic=True)} if setup.on_gpu else {"eager": plain}
@@ -54,7 +55,8 @@ def measure(setup):
     for size in (512, 2048, 4096) if setup.on_gpu else (16, 32, 64):
         batches = [pad(theirs[first : first + size], torch.device("cpu")) for first in range(0, len(theirs), size)]
         if setup.on_gpu:
-            batches = [[tensor.pin_memory() for tensor in batch] for batch in batches]
+            # With widths that both poolings divide, one compiled graph serves every batch.
+            batches = [(F.pad(ids, (0, -ids.shape[1] % 4)).pin_memory(), sizes.pin_memory()) for ids, sizes in batches]
         for name, module in peers.items():
             results["peers"][f"{name}, batches of {size}"] = rate(
                 partial(_peer, module, batches, device), len(theirs), 3

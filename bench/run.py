@@ -19,9 +19,9 @@ import harness
 # Each step, and its seconds on a GPU, where the whole must fit in eight minutes.
 STEPS = {
     "checks": ("device_checks.check", 130),
-    "model": ("model_rate.measure", 130),
-    "kernels": ("kernel_times.measure", 40),
-    "job": ("whole_job.measure", 160),
+    "model": ("model_rate.measure", 110),
+    "kernels": ("kernel_times.measure", 30),
+    "job": ("whole_job.measure", 200),
     "queues": ("whole_job.measure_queues", None),
     "redis_bytes": ("whole_job.measure_memory", None),
 }

@@ -22,7 +22,7 @@ STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
 def measure(setup):
     """Our worker against the plain recipe."""
     cores, port, repeats = Settings().cores, free_port(), 3
-    texts = setup.texts(setup.size(4535, gpu=150_000))
+    texts = setup.texts(setup.size(4535, gpu=120_000))
     with PrivateRedis() as redis:
         command = ["-P", "-m", "fenlei", "worker", "news", "--stream=news", f"--url={redis.url}"]
         device = "cuda:0" if setup.device == "cuda" else setup.device
@@ -37,9 +37,10 @@ def measure(setup):
         if metrics["fenlei_kernel_fallback"]:
             raise SystemExit("the worker fell back to plain PyTorch")
         results["stage_seconds"] = {name: round(metrics[name], 1) for name in ("claim", "prepare", "model", "commit")}
+        print(results, flush=True)  # In case the peer runs out of time.
         with running(redis, [CONTESTANTS, "plain", redis.url, device], count=cores):
             peer_runs = [
-                by_queue(redis.client, "contestants.plain", texts[: setup.size(512, gpu=1500)]) for _ in range(repeats)
+                by_queue(redis.client, "contestants.plain", texts[: setup.size(512, gpu=640)]) for _ in range(repeats)
             ]
     results["plain_recipe"] = peer = spread([rate for rate, _ in peer_runs])
     return results | {
@@ -106,9 +107,9 @@ def running(redis, arguments, count=1):
         yield
     finally:
         for worker in workers:
-            worker.terminate()
-        for worker in workers:
+            worker.kill()  # A stock worker can take a minute to stop politely.
             worker.wait()
+        redis.client.delete(Worker.redis_workers_keys)
 
 
 def by_queue(client, function, texts):

@@ -3,6 +3,7 @@
 import copy
 import logging
 import re
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -111,6 +112,7 @@ class Engine:
 
 def compile_folded(folded: Folded, backend: str = "inductor") -> Forward:
     """Compile once for every rung."""
+    warnings.filterwarnings("ignore", module="torch._inductor")  # Its advice is for products far larger than ours.
     return torch.compile(folded.__call__, fullgraph=True, dynamic=True, backend=backend)
 
 

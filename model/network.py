@@ -70,7 +70,7 @@ class CNN(nn.Module):
         *pooled, last = self.blocks
         features = vectors.transpose(1, 2)  # [articles, channels, positions]
         for block in pooled:
-            features, real = F.max_pool1d(block(features, real), 2, ceil_mode=True), real[:, ::2]
+            features, real = F.max_pool2d(block(features, real), (1, 2), ceil_mode=True), real[:, ::2]
         return last(features, real).amax(2)
 
 

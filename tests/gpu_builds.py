@@ -38,6 +38,7 @@ def build(kernel, types, warps, card, **constants):
         "constants": constants,
         "shared": built.metadata.shared,
         "spilled": int(re.search(r"STACK:(\d+)", usage)[1]),
+        "barriers": built.asm["ptx"].count("bar.sync"),
         "tensor_cores": bool(re.search(r"mma\.(sync|async)|mma_async", built.asm["ptx"])),
     }
 
@@ -49,8 +50,9 @@ def builds():
             sizes = {"SIZE": 256, "COLUMNS": classes, "BLOCK": pooling.BLOCK}
             yield build(pooling.pooling_kernel, types, pooling.WARPS, card, **sizes)
     for card in TENSOR_CORE_CARDS:
-        types = ["*fp16"] * 3 + [*WORDS, "i32"]
-        yield build(recurrence.recurrence_kernel, types, recurrence.WARPS, card, HIDDEN=128, BLOCK=recurrence.BLOCK)
+        for block, warps in (recurrence.NARROW, recurrence.WIDE) if card == 90 else (recurrence.NARROW,):
+            sizes = {"HIDDEN": 128, "BLOCK": block, "ACROSS": warps * 16 // block}
+            yield build(recurrence.recurrence_kernel, [*["*fp16"] * 3, *WORDS, "i32"], warps, card, **sizes)
         for width in (2, 3, 4):
             types = ["*fp32", *["*fp16"] * 4, "*fp32", *WORDS]
             sizes = {"WIDTH": width, "CHANNELS": 64, "GATHER": convolution.GATHER, "BLOCK": convolution.BLOCK}

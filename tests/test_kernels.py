@@ -60,7 +60,15 @@ def assert_close(backend, actual, expected):
 
 
 @each_batch
-def test_bilstm(backend, lengths):
+@pytest.mark.parametrize("tiling", ["NARROW", "WIDE"])
+def test_bilstm(backend, lengths, tiling, monkeypatch):
+    if backend.dtype == torch.float16:
+        recurrence = backend.ops.recurrence
+        monkeypatch.setattr(recurrence, "choose_tiling", lambda *_: getattr(recurrence, tiling))
+    if tiling == "WIDE":
+        if backend.device == "cuda" and torch.cuda.get_device_capability() != (9, 0):
+            pytest.skip("the wide tiling is for Hopper")
+        lengths = lengths * 4
     ids, *spans = poisoned(lengths)
     gates = 2 * table(2, 4, 128, dtype=backend.dtype)
     weights = (torch.randn(2, 4, 128, 128) / 12).to(backend.dtype)

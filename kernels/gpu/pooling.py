@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-BLOCK, WARPS = 16, 4
+BLOCK, WARPS = 8, 2
 
 
 @torch.library.custom_op("fenlei::attend_and_average", mutates_args=())
