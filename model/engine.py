@@ -23,7 +23,7 @@ from fenlei.model.tokenizer import MAX_WORDS, UNKNOWN, Tokens
 log = logging.getLogger(__name__)
 
 _GPU_RUNNERS = 3  # While one batch computes, the next is being copied in and the last is being read.
-_TOLERANCE = 0.05  # In log-probability. Half precision stays ten times closer; a wrong kernel is far outside.
+_TOLERANCE = 0.02  # In log-probability: room for half precision, and none for a wrong kernel.
 
 
 class Engine:

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from fenlei.private_redis import PrivateRedis
+from inboxes import Inbox
 from support import Workers
 
 if not torch.cuda.is_available():
@@ -73,3 +74,13 @@ def fenlei(tmp_path):
         return subprocess.run(command, input=stdin, capture_output=True, text=True, cwd=tmp_path)
 
     return run
+
+
+@pytest.fixture(params=["queue", "stream"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def inbox(redis, kind):
+    return Inbox(redis, kind)

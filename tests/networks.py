@@ -19,7 +19,7 @@ def random_network(classes=10, **sizes):
             module.running_var.uniform_(0.2, 1)
             module.weight.normal_(1, 0.5)
             module.bias.normal_(0, 0.3)
-    network.query.weight *= 8
+    network.query.weight *= 16
     network.output.weight *= 4
     return network
 

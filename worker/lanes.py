@@ -53,6 +53,9 @@ class Lane:
             if not committed.items_left:
                 self.held = None
 
+    def close(self) -> None:
+        self._clerk.close()
+
     def _ask(
         self, method: Callable[Concatenate[Clerk, Arguments], Value], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Value:

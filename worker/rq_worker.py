@@ -100,7 +100,7 @@ class Worker(SimpleWorker):
         metrics.info.info({"model": labeller.model, "device": str(engine.device), "path": engine.path})
         metrics.fallback.set(engine.path == "fallback")
         for source in sources:
-            outages.retry(partial(source.adopt, labeller.labels, settings.relabel))
+            outages.retry(partial(source.check_labels, labeller.labels, settings.relabel))
         with ThreadPoolExecutor(len(clerks)) as threads:
             list(threads.map(lambda clerk: clerk.call(Clerk.use, labeller), clerks))
 

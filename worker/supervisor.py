@@ -47,7 +47,7 @@ class Supervisor:
         try:
             while True:
                 # A native call that hangs with the GIL stops this loop too, but not faulthandler's thread.
-                faulthandler.dump_traceback_later(self._settings.hang_timeout + 30, exit=True, file=sys.__stderr__ or 2)
+                faulthandler.dump_traceback_later(self._settings.hang_timeout + 10, exit=True, file=sys.__stderr__ or 2)
                 try:
                     lane, error = self._endings.get(timeout=min(1, self._settings.lease / 4))
                 except Empty:
@@ -74,6 +74,8 @@ class Supervisor:
                     log.warning("Recovered %d expired claims on %s", expired, source.name)
 
     def _release(self, culprits: Sequence[Lane]) -> None:
+        for lane in self._lanes:
+            lane.close()  # First, or one could claim what another has just put back.
         with suppress(RedisError):  # The leases will expire.
             for lane in self._lanes:
                 if claim := lane.held:

@@ -32,6 +32,19 @@ class SealedJob(Job):
     def to_dict(self, include_meta: bool = True, include_result: bool = True) -> dict[str, Any]:
         return {name: value for name, value in super().to_dict(False, False).items() if name not in _CONTENT}
 
+    def dependencies_are_met(
+        self,
+        parent_job: Job | None = None,
+        pipeline: Pipeline | None = None,
+        exclude_job_id: str | None = None,
+        refresh_job_status: bool = True,
+    ) -> bool:
+        """Parents that finish in one batch would each find their shared dependent ready, so only one may."""
+        if pipeline is not None:
+            pipeline.watch(self.key)
+        deferred = self.connection.hget(self.key, "status") == JobStatus.DEFERRED.value.encode()
+        return deferred and super().dependencies_are_met(parent_job, pipeline, exclude_job_id, refresh_job_status)
+
 
 class _ClaimedJob(SealedJob):
     def set_status(self, status: JobStatus, pipeline: Pipeline | None = None) -> None:
@@ -52,6 +65,7 @@ def failure_commands(queue: Queue, job_id: str, text: str, worker: str, token: s
         job.refresh()
     except (NoSuchJobError, ValueError):  # A damaged hash must still reach the failed registry.
         job = _ClaimedJob(job_id, queue.connection)
+        job.restore({})
     job.origin, job.ended_at = queue.name, now()
     pipeline = queue.connection.pipeline()
     if job.should_retry:
@@ -67,12 +81,22 @@ def follow_up(queue: Queue, job: Job, default_ttl: int) -> None:
     """Release a committed job's dependents and its rate limit, and repeat or discard it. Safe to do twice."""
     status = job.get_status(refresh=False)
     if status in (JobStatus.FINISHED, JobStatus.FAILED):
-        queue.enqueue_dependents(job, refresh_job_status=False)
+        for name, ready in queue.move_dependents_to_ready(job, refresh_job_status=False).items():
+            _enqueue_ready(sealed_queue(name, queue.connection), ready)
     if status == JobStatus.FINISHED and (job.repeats_left or 0) > 0:
         queue.connection.transaction(lambda pipeline: _repeat(queue, job, pipeline), job.key)
     elif status == JobStatus.FINISHED and job.get_result_ttl(default_ttl) == 0:
         job.delete(remove_from_queue=False)
     release_slot(job)
+
+
+def _enqueue_ready(queue: Queue, job_ids: list[str]) -> None:
+    """RQ leaves a ready job for its ten-minute upkeep if another was enqueued at the same moment, so try again."""
+    registry = queue.ready_job_registry
+    for _ in range(100):
+        enqueued = {job.id for job in registry.enqueue_jobs(job_ids)}
+        if not (job_ids := [job_id for job_id in job_ids if job_id not in enqueued and job_id in registry]):
+            return
 
 
 def _repeat(queue: Queue, job: Job, pipeline: Pipeline) -> None:

@@ -63,8 +63,8 @@ class Source(ABC):
         parts = ["#!lua flags=allow-oom", *((_LUA / part).read_text() for part in ("leases.lua", script))]
         self._script = connection.register_script("\n".join(parts))
 
-    def adopt(self, labels: Sequence[str], relabel: bool) -> None:
-        """Record that this source is served with `labels`, or raise if it has others."""
+    def check_labels(self, labels: Sequence[str], relabel: bool) -> None:
+        """Raise if the source's first claim recorded other labels. With `relabel`, replace those."""
         served = orjson.loads(self._call("labels", labels=_canonical(labels), relabel=relabel))
         if served != sorted(labels):
             raise UsageError(
@@ -83,7 +83,7 @@ class Source(ABC):
             stamp=utcformat(now()),
         )
         if Status(status) is Status.RELABELLED:
-            self.adopt(labels, relabel=False)
+            self.check_labels(labels, relabel=False)
         return Claim(token, Status(status), expiries > 0, [self._item(*item) for item in items])
 
     def renew(self, tokens: Sequence[str]) -> int:

@@ -15,7 +15,7 @@ local RETRY_BATCH = 16 -- After one expiry, an item is retried in a batch this s
 local SUSPECT = 2 -- After this many, it runs as the only work in its process.
 local CONDEMNED = SUSPECT + 3 -- After this many, it is failed unopened.
 
-local leases = args.base .. ':leases'
+local leases, labels = args.base .. ':leases', args.base .. ':labels'
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
 
@@ -71,16 +71,14 @@ local function commit(ids, write)
   return written
 end
 
--- The labels that the source is served with: ours, unless it has others and we aren't told to change them.
 function ops.labels()
-  local key = args.base .. ':labels'
-  local labels = not args.relabel and redis.call('GET', key)
-  if not labels then redis.call('SET', key, args.labels) end
-  return labels or args.labels
+  if args.relabel then redis.call('SET', labels, args.labels) end
+  return redis.call('GET', labels) or args.labels
 end
 
 function ops.claim()
-  if ops.labels() ~= args.labels then return { 'relabelled', 0, {} } end
+  local served = redis.call('SET', labels, args.labels, 'NX', 'GET')
+  if served and served ~= args.labels then return { 'relabelled', 0, {} } end
   if redis.call('EXISTS', args.suspended) == 1 then return { 'suspended', 0, {} } end
   release(args.token, 0) -- It holds something only if the reply to an earlier try was lost.
   local batch = { status = 'empty', expiries = 0, room = args.count, bytes = 0, held = {} }

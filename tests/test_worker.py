@@ -1,0 +1,81 @@
+"""The worker with the real model."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from rq import Queue
+
+from fenlei import gpus
+from fenlei.files.jsonl import read_labelled
+from fenlei.metrics import FIRST_PORT, Metrics
+from fenlei.model.errors import UsageError
+from fenlei.settings import Settings
+from support import TEXT, results, until
+
+
+def test_the_whole_test_set_through_redis(redis, workers, corpus, classifier, fenlei):
+    texts, truths = zip(*((a.text, label) for a, label in read_labelled([str(corpus)])), strict=True)
+    queue = Queue("news", connection=redis)
+    jobs = [queue.enqueue("fenlei.classify", text) for text in texts]
+    assert workers.real("--burst", lease=30).wait() == 0
+    labels = [job.return_value()["label"] for job in jobs]
+    assert labels == [result["label"] for result in classifier.predict(texts)]
+    accuracy = Counter(map(str.__eq__, labels, truths))[True] / len(texts)
+    assert accuracy == json.loads(fenlei("evaluate", corpus, "--json").stdout)["accuracy"] >= 0.96
+
+
+def test_both_commands_and_a_stock_worker_give_one_result(redis, workers, classifier):
+    [expected] = classifier.predict([{"id": "a", "text": TEXT}])
+    for start in (workers.real, lambda: workers.start(kind="fenlei.Worker"), lambda: workers.start(kind="rq.Worker")):
+        worker, job = start(), Queue("news", connection=redis).enqueue("fenlei.classify", {"id": "a", "text": TEXT})
+        assert until(job.return_value) == expected
+        worker.signal(signal.SIGKILL)
+
+
+def test_a_stream_worker_leaves_the_queue_alone_and_reports_its_work(redis, workers, bundled):
+    job = Queue("news", connection=redis).enqueue("fenlei.classify", TEXT)
+    for text in (TEXT, TEXT, ""):
+        redis.xadd("fenlei:news", {"text": text})
+    worker = workers.real("--stream", "news").ready()
+    until(lambda: worker.metric("fenlei_articles_total", outcome="failed") == 1)
+    assert [result.get("label") for result in results(redis)] == ["体育", "体育", None]
+    assert worker.metric("fenlei_articles_total", outcome="labelled") == worker.metric("fenlei_batch_size_sum") == 2
+    for stage in ("claim", "prepare", "model", "commit"):
+        assert worker.metric("fenlei_stage_seconds_count", stage=stage) == 1
+    assert worker.metric("fenlei_model_info", model=bundled.name, device="cpu", path="numba") == 1
+    assert worker.metric("fenlei_kernel_fallback") == 0
+    assert job.is_queued
+
+
+def test_a_missing_gpu_or_model_is_a_clear_error(workers):
+    for option, cause in (("--device=cuda:99", "CUDA GPUs"), ("--model=nowhere", "not a model bundle")):
+        worker = workers.real(option)
+        assert worker.wait() == 1
+        assert cause in worker.log
+        assert "Traceback" not in worker.log
+
+
+def test_metrics_take_the_next_free_port_unless_given_one(caplog):
+    caplog.set_level("INFO", "fenlei")
+    for _ in range(2):
+        Metrics().serve("127.0.0.1", None)
+    first, second = (record.args[1] for record in caplog.records)
+    assert FIRST_PORT <= first < second
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match="in use"):
+        Metrics().serve("127.0.0.1", taken.getsockname()[1])
+
+
+def test_each_gpu_gets_a_worker_with_its_own_cores_and_port():
+    commands = gpus.commands(["worker", "news", "--device=cuda"], Settings(cores=16, metrics_port=9000), 2)
+    assert commands[1][4:] == ["worker", "news", "--device=cuda", "--device=cuda:1", "--cores=8", "--metrics-port=9001"]
+
+
+@pytest.mark.parametrize(("children", "status"), [(["true", "true"], 0), (["sleep 600", "false"], 1)])
+def test_one_gpus_failure_stops_the_others(children, status):
+    code = f"from fenlei import gpus; exit(gpus.run_together({[child.split() for child in children]}))"
+    assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == status
