@@ -15,7 +15,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from fenlei.cli.demonstration import SAMPLES
-from fenlei.files.jsonl import read_articles
+from fenlei.files import Inputs
 from fenlei.private_redis import find_server
 from fenlei.settings import Settings
 
@@ -35,7 +35,7 @@ class Setup:
 
     def texts(self, count=None):
         """The articles in a fixed random order, repeated if there are too few."""
-        texts = [article.text for article in read_articles([str(self.articles)]) if not article.error]
+        texts = [article.text for article in Inputs((str(self.articles),)).articles() if not article.error]
         random.Random(0).shuffle(texts)
         return list(islice(cycle(texts), count or len(texts)))
 

@@ -29,9 +29,9 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def corpus_texts(corpus):
-    from fenlei.files.jsonl import read_articles
+    from fenlei.files import Inputs
 
-    return [article.text for article in read_articles([str(corpus)])]
+    return [article.text for article in Inputs((str(corpus),)).articles()]
 
 
 @pytest.fixture(scope="session")

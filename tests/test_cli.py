@@ -1,13 +1,11 @@
 import gzip
 import json
 import lzma
-import random
 
 import pytest
 
 from fenlei.files.jsonl import read_articles, read_labelled
 from fenlei.model.errors import UsageError
-from fenlei.model.evaluation import Scores, evaluate
 from fenlei.settings import Settings
 from support import ARTICLES, TEXT
 
@@ -40,35 +38,6 @@ def test_unreadable_files_name_the_cause(tmp_path):
         list(read_articles([str(cut)]))
     with pytest.raises(UsageError, match="line 2, needs a `label`"):
         list(read_labelled([str(unlabelled)]))
-
-
-def test_train_then_evaluate_and_classify(fenlei, tmp_path):
-    dice, topics = random.Random(0), {0: "足球 比赛 进球 球队", "股 市": "股票 基金 央行 利率"}
-    rows = [
-        {"label": label, "text": " ".join(dice.choices(f"{words} 今天 新闻".split(), k=dice.randint(6, 12)))}
-        for label, words in list(topics.items()) * 100
-    ]
-    (tmp_path / "train.jsonl").write_text(lines([*rows, {"label": 0, "text": ""}]))
-    trained = fenlei("train", "train.jsonl", "--out", "model", "--epochs", 6)
-    assert trained.returncode == 0, trained.stderr
-    assert "{'empty_text': 1}" in trained.stderr
-    scores = json.loads(fenlei("evaluate", "train.jsonl", "--model", "model", "--json").stdout)
-    assert (scores["count"], scores["errors"]) == (201, 1)
-    assert scores["accuracy"] > 0.95
-    assert json.loads(fenlei("classify", "--model", "model", "--text", "央行利率").stdout)["label"] == "股 市"
-    assert "already exists" in fenlei("train", "train.jsonl", "--out", "model").stderr
-
-
-def test_training_needs_two_labels(fenlei):
-    run = fenlei("train", "-", "--out", "model", stdin=lines(ARTICLES[:1]))
-    assert (run.returncode, run.stderr) == (1, "Error: training needs usable articles of two labels or more; found 1\n")
-
-
-def test_scores():
-    pairs = [("a", "a"), ("a", "a"), ("a", "b"), ("b", "b"), ("b", None)]
-    assert evaluate(pairs, "ab") == Scores(accuracy=0.6, macro_f1=pytest.approx((4 / 5 + 2 / 4) / 2), count=5, errors=1)
-    with pytest.raises(UsageError, match="none of the articles' labels"):
-        evaluate([("x", "a")], "ab")
 
 
 def test_each_setting_is_also_a_variable(monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from rq import Queue
 
 from fenlei import gpus
-from fenlei.files.jsonl import read_labelled
+from fenlei.files import Inputs
 from fenlei.metrics import FIRST_PORT, Metrics
 from fenlei.model.errors import UsageError
 from fenlei.settings import Settings
@@ -19,7 +19,7 @@ from support import TEXT, results, until
 
 
 def test_the_whole_test_set_through_redis(redis, workers, corpus, classifier, fenlei):
-    texts, truths = zip(*((a.text, label) for a, label in read_labelled([str(corpus)])), strict=True)
+    texts, truths = zip(*((a.text, label) for a, label in Inputs((str(corpus),)).labelled()), strict=True)
     queue = Queue("news", connection=redis)
     jobs = [queue.enqueue("fenlei.classify", text) for text in texts]
     assert workers.real("--burst", lease=30).wait() == 0

@@ -15,6 +15,8 @@ from fenlei.model.errors import UsageError
 Command = TypeVar("Command", bound=Callable[..., Any])
 _SECONDS = {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS"}
 
+INFERENCE = ("model", "device", "cores", "segmenter")  # The settings of any command that loads a model.
+
 
 def _setting(default: Any, description: str, **option: Any) -> Any:
     return field(default=default, metadata={"help": description, **option})

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
+from fenlei.cli import learning, serving
 from fenlei.cli.labelling import classify
-from fenlei.cli.learning import evaluate, train
-from fenlei.cli.serving import demo, requeue, worker
 from fenlei.model.errors import BrokenEngine, UsageError
 
 
@@ -19,7 +18,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[worker, classify, train, evaluate, requeue, demo])
+@click.group(cls=_Commands, commands=[classify, *serving.COMMANDS, *learning.COMMANDS])
 @click.version_option(package_name="fenlei")
 def main() -> None:
     """Label Chinese news."""

@@ -4,32 +4,32 @@ import json
 import sys
 from collections import Counter
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from fenlei.settings import Settings, options
+from fenlei.cli.inputs import reads_files
+from fenlei.settings import INFERENCE, Settings, options
 
-INFERENCE = ("model", "device", "cores", "segmenter")
-PATHS = click.Path(exists=True, dir_okay=False, allow_dash=True)
+if TYPE_CHECKING:
+    from fenlei.files import Inputs
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=PATHS)
+@reads_files(required=False)
 @click.option("--text", multiple=True, help="An article, in place of files. Repeatable.")
 @options(*INFERENCE)
-def classify(paths: tuple[str, ...], text: tuple[str, ...], **settings: Any) -> None:
+def classify(inputs: "Inputs", text: tuple[str, ...], **settings: Any) -> None:
     """Label JSON Lines files, or standard input (-), with no Redis. Exits with 1 if any article is bad."""
-    if bool(paths) == bool(text):
+    if bool(inputs.paths) == bool(text):
         raise click.UsageError("Give files, or -, or --text.")
     from fenlei.articles import read_article
     from fenlei.classifier import Classifier
-    from fenlei.files.jsonl import read_articles
 
     given = (read_article(value, str(position)) for position, value in enumerate(text))
     render = for_terminal if sys.stdout.isatty() else _as_json
     outcomes = Counter[bool]()
-    for result in Classifier.from_settings(Settings(**settings)).label(chain(given, read_articles(paths))):
+    for result in Classifier.from_settings(Settings(**settings)).label(chain(given, inputs.articles())):
         # Half an emoji has no UTF-8, and is written as the escape that JSON has for it.
         sys.stdout.buffer.write(f"{render(result)}\n".encode("utf-8", "backslashreplace"))
         outcomes["error" in result] += 1

@@ -70,3 +70,6 @@ def _connected(url: str) -> Iterator["Redis"]:
         yield connection
     except RedisError as error:
         raise UsageError(f"can't use Redis: {error}") from error
+
+
+COMMANDS = (worker, requeue, demo)
