@@ -65,7 +65,8 @@ class IdleWorker(Worker):
         def score(tokens):
             return np.full((len(tokens), 3), 1 / 3, np.float32)
 
-        engine = SimpleNamespace(device=SimpleNamespace(type="cpu"), path="none", score=score)
+        engine = SimpleNamespace(device=SimpleNamespace(type="cpu"), path="none", score=score, memory_bytes=0)
+        engine.padding_share = lambda tokens: 0.0
         return Classifier(Labeller(NoTokenizer(), ("a", "b", "c"), "none"), engine)
 
 

@@ -28,7 +28,13 @@ class Bundle:
     name: str = ""  # A digest of the files, so only a bundle that was read from disk has one.
 
 
-def load(folder: Path) -> Bundle:
+def locate(model: Path | None) -> Path:
+    """The name `bundled`, like no name, means the model that ships."""
+    return model if model and model != Path("bundled") else BUNDLED
+
+
+def load(model: Path | None = None) -> Bundle:
+    folder = locate(model)
     try:
         contents = [(folder / name).read_bytes() for name in _FILES]
     except OSError as error:

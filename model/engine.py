@@ -15,7 +15,7 @@ import torch
 
 from fenlei.model.errors import BrokenEngine, UsageError
 from fenlei.model.folded import Folded
-from fenlei.model.ladder import CPU_LADDER, Rung, gpu_ladder, plan
+from fenlei.model.ladder import CPU_LADDER, Ladder, Rung, gpu_ladder, lowest_rung, plan
 from fenlei.model.network import Hybrid, Sizes
 from fenlei.model.runners import Forward, LadderRunner, Probabilities, Runner, run_plain
 from fenlei.model.tokenizer import MAX_WORDS, UNKNOWN, Tokens
@@ -30,10 +30,10 @@ class Engine:
     """Spreads batches over its runners. Safe to call from any number of threads."""
 
     def __init__(
-        self, network: Hybrid, device: torch.device, runners: Sequence[Runner], budget: Rung, path: str
+        self, network: Hybrid, device: torch.device, runners: Sequence[Runner], ladder: Ladder, path: str
     ) -> None:
         self.device = device
-        self.budget = budget
+        self.ladder = ladder
         self.path = path  # "numba", "triton" or "cudnn" by plan, and "fallback" if the planned one failed.
         self._network = network
         self._threads = ThreadPoolExecutor(len(runners), "fenlei-engine")
@@ -66,13 +66,13 @@ class Engine:
 
             forward, ladder, count, path = Folded(network, cpu, device, torch.float32), CPU_LADDER, threads, "numba"
         runners = [LadderRunner(forward, network.sizes.classes, ladder, device) for _ in range(count)]
-        return cls(network, device, runners, ladder[-1], path)
+        return cls(network, device, runners, ladder, path)
 
     @classmethod
     def _plain(cls, network: Hybrid, device: torch.device, path: str) -> Self:
         on_device = copy.deepcopy(network).to(device, torch.float16 if path == "cudnn" else torch.float32)
         size = 256 if device.type == "cuda" else 32
-        return cls(network, device, [partial(run_plain, on_device, size=size)], Rung(8 * size, 1024 * size), path)
+        return cls(network, device, [partial(run_plain, on_device, size=size)], [Rung(8 * size, 1024 * size)], path)
 
     def score(self, tokens: Tokens) -> Probabilities:
         """A row that isn't finite is that article's own fault, since the engine is checked before it is returned."""
@@ -80,6 +80,16 @@ class Engine:
         if not np.isfinite(probabilities.sum()):
             self.check()
         return probabilities
+
+    @property
+    def memory_bytes(self) -> int:
+        """What PyTorch has reserved on the GPU."""
+        return torch.cuda.memory_reserved(self.device) if self.device.type == "cuda" else 0
+
+    def padding_share(self, tokens: Tokens) -> float:
+        """How much of their rungs' room for words these articles leave empty. It is copied, but never computed on."""
+        room = sum(lowest_rung(self.ladder, tokens[span]).words for span in plan(tokens, self.ladder[-1]))
+        return 1 - len(tokens.ids) / room if room else 0.0
 
     def check(self) -> None:
         """Raise unless articles of mixed length, alone and together, score as the plain module does on the CPU."""
@@ -93,7 +103,7 @@ class Engine:
                 raise BrokenEngine(f"the {self.path} path is {gap:.3g} from the plain module in log-probability")
 
     def _score(self, tokens: Tokens) -> Probabilities:
-        batches = [tokens[span] for span in plan(tokens, self.budget)]
+        batches = [tokens[span] for span in plan(tokens, self.ladder[-1])]
         if not batches:
             return np.empty((0, self._network.sizes.classes), np.float32)
         if len(batches) == 1:

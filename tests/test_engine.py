@@ -31,7 +31,7 @@ def expected(network):
 def engine_with(network, wrapper):
     """An engine that passed its self-check, and whose runner then goes through `wrapper`."""
     runner = plain = partial(run_plain, network, size=16)
-    engine = Engine(network, CPU, [lambda batch: runner(batch)], Rung(64, 10**6), "test")
+    engine = Engine(network, CPU, [lambda batch: runner(batch)], [Rung(64, 10**6)], "test")
     runner = partial(wrapper, plain)
     return engine
 
@@ -55,6 +55,12 @@ def test_any_batch_from_any_thread_matches_the_plain_module(network, expected):
     with ThreadPoolExecutor(4) as threads:
         for span, scores in zip(spans, threads.map(lambda span: engine.score(TOKENS[span]), spans), strict=True):
             np.testing.assert_allclose(scores, expected[span], atol=1e-4)
+
+
+def test_padding_is_the_room_left_in_each_rung(network):
+    engine = Engine.load(network, CPU, threads=1)
+    assert engine.padding_share(random_tokens([256])) == 1 - 256 / CPU_LADDER[0].words
+    assert engine.padding_share(TOKENS[:0]) == engine.memory_bytes == 0
 
 
 def test_other_sizes_use_the_plain_module_by_plan():
