@@ -88,7 +88,7 @@ class Block(nn.Module):
             return F.relu(self.norm(features)) * real[:, None]
         by_position = features.transpose(1, 2)  # Padding must stay out of the batch's statistics.
         activations = F.relu(self.norm(by_position[real]))
-        return torch.zeros_like(by_position).index_put((real,), activations).transpose(1, 2)
+        return torch.zeros_like(by_position, dtype=activations.dtype).index_put((real,), activations).transpose(1, 2)
 
 
 def attend(states: Tensor, query: Tensor, real: Tensor) -> Tensor:
