@@ -1,6 +1,7 @@
 """The real worker round a stand-in for the model, which starts at once and misbehaves when an article says so."""
 
 import ctypes
+import json
 import os
 import signal
 import time
@@ -44,15 +45,26 @@ def score(tokens):
     return probabilities
 
 
-def classifier():
-    labels = os.environ.get("FENLEI_TEST_LABELS", "甲 乙 丙").split()
-    engine = SimpleNamespace(device=SimpleNamespace(type="cpu"), path="double", score=score)
-    return fenlei.Classifier(Labeller(Tokenizer(), labels, "double"), engine)
+class Device(str):
+    type = "cpu"
+
+
+def classifier(bundle=None):
+    """A stand-in's bundle is a folder with an about.json, which overrides what is here."""
+    about = {"name": "double", "labels": os.environ.get("FENLEI_TEST_LABELS", "甲 乙 丙"), "path": "double"}
+    if bundle:
+        about |= json.loads((bundle / "about.json").read_text())
+        Path(f"loading-{about['name']}").touch()
+    while about.get("waits") and not Path("loaded").exists():
+        time.sleep(0.02)
+    engine = SimpleNamespace(device=Device("cpu"), path=about["path"], score=score, memory_bytes=0)
+    engine.padding_share = lambda tokens: 0.25
+    return fenlei.Classifier(Labeller(Tokenizer(), about["labels"].split(), about["name"]), engine)
 
 
 class Worker(fenlei.Worker):
     def load_classifier(self, settings):
-        return classifier()
+        return classifier(settings.model)
 
 
 def on_success(job, connection, result):

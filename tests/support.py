@@ -3,20 +3,23 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fenlei.cli.demonstration import SAMPLES
 
 ARTICLES = [json.loads(line) for line in SAMPLES.read_text("utf-8").splitlines()]
 TEXT = ARTICLES[0]["text"]
+DEPLOY = Path(__file__).parent.parent / "deploy"
 RQ = [sys.executable, "-P", "-m", "rq.cli"]
 
 
@@ -26,6 +29,19 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.02)
     return value
+
+
+def program(name):
+    """Its path. A test that needs it is skipped where it is missing; .ci/run installs them all."""
+    beside_python = os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])
+    return shutil.which(name, path=beside_python) or pytest.skip(f"{name} is not installed")
+
+
+def get(port, path):
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
 
 def results(redis, stream="news"):
@@ -65,12 +81,19 @@ class Process:
     def wait(self):
         return self.process.wait(300)
 
+    @property
+    def port(self):
+        return int(until(lambda: re.search(r":(\d+)/metrics", self.log))[1])
+
+    def get(self, path):
+        return get(self.port, path)
+
+    def samples(self, name):
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        return [sample for family in families for sample in family.samples if sample.name == name]
+
     def metric(self, name, **labels):
-        connection = HTTPConnection("127.0.0.1", int(re.search(r":(\d+)/metrics", self.log)[1]))
-        connection.request("GET", "/metrics")
-        families = text_string_to_metric_families(connection.getresponse().read().decode())
-        samples = [sample for family in families for sample in family.samples]
-        return next(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+        return next(sample.value for sample in self.samples(name) if labels.items() <= sample.labels.items())
 
 
 class Workers:

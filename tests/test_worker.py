@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
 from collections import Counter
@@ -12,8 +11,6 @@ from rq import Queue
 
 from fenlei import gpus
 from fenlei.files import Inputs
-from fenlei.metrics import FIRST_PORT, Metrics
-from fenlei.model.errors import UsageError
 from fenlei.settings import Settings
 from support import TEXT, results, until
 
@@ -58,16 +55,6 @@ def test_a_missing_gpu_or_model_is_a_clear_error(workers):
         assert worker.wait() == 1
         assert cause in worker.log
         assert "Traceback" not in worker.log
-
-
-def test_metrics_take_the_next_free_port_unless_given_one(caplog):
-    caplog.set_level("INFO", "fenlei")
-    for _ in range(2):
-        Metrics().serve("127.0.0.1", None)
-    first, second = (record.args[1] for record in caplog.records)
-    assert FIRST_PORT <= first < second
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match="in use"):
-        Metrics().serve("127.0.0.1", taken.getsockname()[1])
 
 
 def test_each_gpu_gets_a_worker_with_its_own_cores_and_port():

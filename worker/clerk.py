@@ -4,7 +4,7 @@ Each clerk lives in a process of its own, so this work scales past the GIL, and 
 ever reach the process that owns the device.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from fenlei.labeller import Labeller
 from fenlei.model.errors import BadArticle
 from fenlei.model.tokenizer import Ids, Tokens
 from fenlei.sources.source import Claim, Item, Source, Status
+from fenlei.tally import Tally
 
 # Jobs can decompress to far more than was claimed, so a claim is opened and committed in rounds of this size.
 _ROUND_ARTICLES, _ROUND_BYTES = 2048, 16 * MB
@@ -30,7 +31,7 @@ class Claimed:
 
 @dataclass(frozen=True)
 class Committed:
-    outcomes: Counter[str]
+    tally: Tally
     items_left: int
 
 
@@ -70,15 +71,15 @@ class Clerk:
 
     def commit(self, probabilities: NDArray[np.float32]) -> Committed:
         articles = (article for item in self._round for article in item.articles)
-        results = iter(self._labeller.results(articles, probabilities))
+        results, first = self._labeller.results(articles, probabilities), 0
         for item in self._round:
-            item.results = [next(results) for _ in item.articles]
+            item.results = results[first : (first := first + len(item.articles))]
         written = self._source.commit(self._claim, self._round)
-        outcomes = Counter("failed" if "error" in result else "labelled" for item in written for result in item.results)
+        tally = Tally.of(self._round, written, len(results), probabilities, self._source.ages(self._claim, written))
         for item in self._round:
             item.articles, item.results = [], []
         self._round = []
-        return Committed(outcomes, len(self._unopened))
+        return Committed(tally, len(self._unopened))
 
     def _open(self, item: Item) -> list[Article]:
         try:

@@ -36,7 +36,7 @@ def run_together(commands: Sequence[Sequence[str]]) -> int:
         for child in list(children.values()):
             os.kill(child.pid, number)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, forward)
     failed = False
     while children:

@@ -1,7 +1,9 @@
 """The upkeep that RQ expects of a worker, on a thread of its own. No result depends on it being on time."""
 
+import json
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,19 +17,33 @@ from rq.utils import now
 from rq.worker import BaseWorker, WorkerStatus
 
 from fenlei.loop import Loop
+from fenlei.metrics import Metrics
 from fenlei.model.errors import UsageError
 from fenlei.outages import will_pass
 from fenlei.sources.jobs import SealedJob, sealed_queue
 from fenlei.sources.source import Source
+from fenlei.sources.stream import StreamSource
+from fenlei.updates import Updater
 
 log = logging.getLogger(__name__)
 
 _REGISTRATION_SECONDS = 60  # How long a killed worker lingers in `rq info`.
+_SUMMARY_SECONDS = 60
 
 
 class Housekeeper:
-    def __init__(self, worker: BaseWorker, sources: Sequence[Source], loop: Loop, with_scheduler: bool) -> None:
-        self._worker, self._sources, self._loop = worker, sources, loop
+    def __init__(
+        self,
+        worker: BaseWorker,
+        sources: Sequence[Source],
+        loop: Loop,
+        updater: Updater,
+        metrics: Metrics,
+        with_scheduler: bool,
+    ) -> None:
+        self._worker, self._sources, self._loop, self._updater, self._metrics = worker, sources, loop, updater, metrics
+        self._streams = json.dumps([source.stream for source in sources if isinstance(source, StreamSource)])
+        self._summarised_at, self._summarised = time.monotonic(), (0, 0)
         self._queues = [sealed_queue(name, worker.connection) for name in worker.queue_names()]
         # RQ would fork for its scheduler, which is unsafe once there are threads and CUDA.
         scheduled = self._queues if with_scheduler else []
@@ -62,7 +78,7 @@ class Housekeeper:
 
     def _round(self) -> None:
         tidying: list[Callable[[], None]] = [partial(source.tidy, leaving=False) for source in self._sources]
-        for chore in (self._beat, *tidying, self._schedule, self._clean_registries):
+        for chore in (self._beat, *tidying, self._schedule, self._clean_registries, self._summarise):
             self._attempt(chore)
 
     def _attempt(self, chore: Callable[[], object], tolerated: type[Exception] = Exception) -> None:
@@ -78,7 +94,14 @@ class Housekeeper:
         if not worker.connection.exists(worker.key):  # Redis was full at the start, or away for long.
             worker.register_birth()
         state = WorkerStatus.BUSY if self._loop.busy else WorkerStatus.IDLE
+        labeller, engine = self._updater.current.labeller, self._updater.current.engine
+        ours: Any = {
+            "fenlei_model": labeller.model,
+            "fenlei_device": str(engine.device),
+            "fenlei_streams": self._streams,
+        }
         with worker.connection.pipeline() as pipeline:
+            pipeline.hset(worker.key, mapping=ours)  # For `fenlei status`.
             worker.set_state(WorkerStatus.SUSPENDED if self._loop.suspended else state, pipeline)
             worker.heartbeat(_REGISTRATION_SECONDS, pipeline)
             pipeline.execute()
@@ -99,6 +122,14 @@ class Housekeeper:
             limit.cleanup()
         self._worker.clean_group_registries()
         self._worker.last_cleaned_at = now()  # type: ignore[assignment]
+
+    def _summarise(self) -> None:
+        seconds = time.monotonic() - self._summarised_at
+        if seconds >= _SUMMARY_SECONDS:
+            before, self._summarised, self._summarised_at = self._summarised, self._metrics.totals(), time.monotonic()
+            labelled, failed = (total - earlier for total, earlier in zip(self._summarised, before, strict=True))
+            if labelled or failed:
+                log.info("In the last %.0f s, %d articles got labels and %d got errors", seconds, labelled, failed)
 
     def _warn_of_eviction(self) -> None:
         memory: Any = self._worker.connection.info("memory")

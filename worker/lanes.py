@@ -5,20 +5,20 @@ import time
 import uuid
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Concatenate
+from typing import Concatenate
 
 from fenlei.clerk import Claimed, Clerk
+from fenlei.labeller import Labeller
 from fenlei.metrics import Metrics
 from fenlei.outages import Outages
 from fenlei.remote import Arguments, Remote, Value
-
-if TYPE_CHECKING:
-    from fenlei.model.engine import Engine
+from fenlei.updates import Updater
 
 
 class Lane:
-    def __init__(self, clerk: Remote[Clerk], engine: "Engine", metrics: Metrics, outages: Outages) -> None:
-        self._clerk, self._engine, self._metrics, self._outages = clerk, engine, metrics, outages
+    def __init__(self, clerk: Remote[Clerk], updater: Updater, metrics: Metrics, outages: Outages) -> None:
+        self._clerk, self._updater, self._metrics, self._outages = clerk, updater, metrics, outages
+        self._labeller: Labeller | None = None  # The one that the clerk has a copy of.
         self.held: tuple[int, str] | None = None  # The source and the token whose lease must be renewed.
         self._step_began = math.inf
 
@@ -32,24 +32,28 @@ class Lane:
         self.held = source, token
         claimed = self._ask(Clerk.claim, source, token, count, alone)
         if claimed.items:
-            self._metrics.stage_seconds.labels("claim").observe(time.monotonic() - began)
+            self._metrics.stage_seconds["claim"].observe(time.monotonic() - began)
             self._metrics.redeliveries.inc(claimed.items * claimed.redelivered)
         else:
             self.held = None
         return claimed
 
+    def equip(self, labeller: Labeller) -> None:
+        if labeller is not self._labeller:
+            self._ask(Clerk.use, labeller)
+            self._labeller = labeller
+
     def serve(self) -> None:
-        metrics, stage = self._metrics, self._metrics.stage_seconds.labels
+        classifier, stages = self._updater.current, self._metrics.stage_seconds  # One model for the whole claim.
+        self.equip(classifier.labeller)
         while self.held:
-            with stage("prepare").time():
+            with stages["prepare"].time():
                 tokens = self._ask(Clerk.prepare)
-            with stage("model").time():
-                probabilities = self._step(partial(self._engine.score, tokens))
-            with stage("commit").time():
+            with stages["model"].time():
+                probabilities = self._step(partial(classifier.engine.score, tokens))
+            with stages["commit"].time():
                 committed = self._ask(Clerk.commit, probabilities)
-            metrics.batch_size.observe(len(tokens))
-            for outcome, articles in committed.outcomes.items():
-                metrics.articles.labels(outcome).inc(articles)
+            self._metrics.record(classifier, self.held[0], tokens, committed.tally)
             if not committed.items_left:
                 self.held = None
 

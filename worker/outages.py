@@ -35,7 +35,7 @@ class Outages:
 
     def __init__(self, stopping: threading.Event, on_recovery: Callable[[], None]) -> None:
         self._stopping, self._on_recovery = stopping, on_recovery
-        self._ongoing = False
+        self.ongoing = False
 
     def retry(self, attempt: Callable[[], Value]) -> Value:
         pause = 0.05
@@ -45,14 +45,14 @@ class Outages:
             except exceptions.RedisError as error:
                 if not will_pass(error) or (self._stopping.is_set() and pause == _LONGEST_PAUSE):
                     raise
-                if not self._ongoing:
-                    self._ongoing = True
+                if not self.ongoing:
+                    self.ongoing = True
                     log.warning("Redis is unavailable, so work will wait for it: %s", error)
                 time.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
                 continue
-            if self._ongoing:
-                self._ongoing = False
+            if self.ongoing:
+                self.ongoing = False
                 self._on_recovery()
                 log.info("Redis is back")
             return value

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,11 @@ from rq.defaults import DEFAULT_LOGGING_DATE_FORMAT, DEFAULT_LOGGING_FORMAT
 from rq.logutils import setup_loghandlers
 from rq.worker import DequeueStrategy
 
+from fenlei import endpoints, logs
+from fenlei.backlog import BacklogCollector
 from fenlei.classifier import Classifier
 from fenlei.clerk import Clerk
+from fenlei.health import Health
 from fenlei.housekeeping import Housekeeper
 from fenlei.lanes import Lane
 from fenlei.loop import Loop, Policy
@@ -31,6 +35,7 @@ from fenlei.sources.queue import QueueSource
 from fenlei.sources.source import Source
 from fenlei.sources.stream import StreamSource
 from fenlei.supervisor import Supervisor
+from fenlei.updates import Updater
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +48,14 @@ class Worker(SimpleWorker):
     def __init__(self, *args: Any, settings: Settings | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._settings = settings
-        self._stopping = threading.Event()
+        self._stopping, self._update_asked = threading.Event(), threading.Event()
 
     @property
     def connection_timeout(self) -> int:
         return 10  # Nothing here blocks for long, so a silent connection is a dead one.
 
     def load_classifier(self, settings: Settings) -> Classifier:
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(settings.cores))  # It would count the host's.
         import torch
 
         torch.set_num_threads(1)  # The engine has a thread for each core already.
@@ -70,6 +76,8 @@ class Worker(SimpleWorker):
         setup_loghandlers(logging_level or "INFO", date_format, log_format, name="fenlei")
         try:
             settings = self._settings or Settings.from_environment()
+            if settings.log_format == "json":
+                logs.use_json()
             policy = Policy(
                 burst=burst or settings.burst,
                 max_jobs=math.inf if max_jobs is None else max_jobs,
@@ -85,33 +93,39 @@ class Worker(SimpleWorker):
             os._exit(1)  # An ordinary exit would wait for the engine's threads, which may be what has hung.
 
     def _serve(self, settings: Settings, policy: Policy, with_scheduler: bool, cleanup: ExitStack) -> bool:
-        sources: list[Source] = [QueueSource(self, name, settings) for name in self.queue_names()]
-        sources += [StreamSource(self.connection, name, settings, self.name) for name in settings.stream]
+        sources: list[Source] = [QueueSource(self, name, settings) for name in dict.fromkeys(self.queue_names())]
+        sources += [StreamSource(self.connection, name, settings, self.name) for name in dict.fromkeys(settings.stream)]
         clerks = [Remote(Clerk(sources)) for _ in range(min(max(settings.cores, 2), _MAX_LANES))]
         for clerk in clerks:
             cleanup.callback(clerk.close)
         self._install_signal_handlers()
+        signal.signal(signal.SIGHUP, lambda *_: self._update_asked.set())
 
-        metrics = Metrics()
-        metrics.serve(settings.metrics_host, settings.metrics_port)
+        metrics = Metrics([source.name for source in sources])
         outages = Outages(self._stopping, on_recovery=metrics.reconnects.inc)
-        classifier = self.load_classifier(settings)
-        labeller, engine = classifier.labeller, classifier.engine
-        metrics.info.info({"model": labeller.model, "device": str(engine.device), "path": engine.path})
-        metrics.fallback.set(engine.path == "fallback")
+        health = Health(self.connection, outages, self._stopping, stall_seconds=settings.hang_timeout / 2)
+        metrics.registry.register(BacklogCollector(self.connection, sources, health.redis_is_reachable))
+        probes = {"/healthz": health.stalled, "/readyz": health.unready}
+        cleanup.enter_context(endpoints.serve(settings.metrics_host, settings.metrics_port, metrics.registry, probes))
+
+        # Nothing here may keep the engine in a variable, or an update would leave its memory in use.
+        updater = Updater(partial(self.load_classifier, settings), settings.model, metrics)
+        labeller, device, path = updater.current.labeller, updater.current.engine.device, updater.current.engine.path
         for source in sources:
             outages.retry(partial(source.check_labels, labeller.labels, settings.relabel))
-        with ThreadPoolExecutor(len(clerks)) as threads:
-            list(threads.map(lambda clerk: clerk.call(Clerk.use, labeller), clerks))
+        lanes = [Lane(clerk, updater, metrics, outages) for clerk in clerks]
+        with ThreadPoolExecutor(len(lanes)) as threads:
+            list(threads.map(lambda lane: lane.equip(labeller), lanes))
 
-        lanes = [Lane(clerk, engine, metrics, outages) for clerk in clerks]
         supervisor = Supervisor(sources, lanes, settings)
         # A GPU takes as long over one article as over hundreds. On the CPU, small claims keep the wait short.
-        claim_size = 512 if engine.device.type == "cuda" else 64 * math.ceil(settings.cores / 8)
+        claim_size = 512 if device.type == "cuda" else 64 * math.ceil(settings.cores / 8)
         loop = Loop(sources, lanes, replace(policy, claim_size=claim_size), supervisor.spawn)
-        cleanup.enter_context(Housekeeper(self, sources, loop, with_scheduler))
+        cleanup.enter_context(Housekeeper(self, sources, loop, updater, metrics, with_scheduler))
+        supervisor.spawn(None, partial(updater.watch, self._update_asked, self._stopping))
+        health.lanes = lanes
         names = ", ".join(source.name for source in sources)
-        log.info("Serving %s with model %s on %s (%s)", names, labeller.model, engine.device, engine.path)
+        log.info("Serving %s with model %s on %s (%s)", names, labeller.model, device, path)
         supervisor.run(loop.run, self._stopping)
         log.info("Stopped after %d jobs and entries", loop.jobs)
         return loop.jobs > 0

@@ -1,15 +1,13 @@
 """Every setting, declared once. Its flag, its FENLEI_ variable and its help all come from here."""
 
-import math
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 import click
 
+from fenlei.cores import usable_cores
 from fenlei.model.errors import UsageError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -22,22 +20,13 @@ def _setting(default: Any, description: str, **option: Any) -> Any:
     return field(default=default, metadata={"help": description, **option})
 
 
-def _usable_cores() -> int:
-    """The cores that this process may run on, or its container's CPU limit if that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # There is no cgroup, or its quota is "max".
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
-
-
 @dataclass(frozen=True)
 class Settings:
     model: Path | None = _setting(
         None, "A model bundle, in place of the one that ships.", type=click.Path(path_type=Path), metavar="DIR"
     )
     device: str = _setting("auto", "Where the model runs.", metavar="auto|cpu|cuda[:N]")
-    cores: int = _setting(_usable_cores(), "How many cores to use.", type=click.IntRange(1), metavar="N")
+    cores: int = _setting(usable_cores(), "How many cores to use.", type=click.IntRange(1), metavar="N")
     segmenter: Literal["rjieba", "jieba"] = _setting(
         "rjieba", "They give the same words; rjieba is quicker.", type=click.Choice(["rjieba", "jieba"])
     )
@@ -51,12 +40,15 @@ class Settings:
     )
     relabel: bool = _setting(False, "Serve sources that were last served with other labels.", is_flag=True)
     max_result_age: float | None = _setting(None, "Remove Stream results at this age, even unread.", **_SECONDS)
-    metrics_host: str = _setting("127.0.0.1", "The address of /metrics.", metavar="HOST")
+    metrics_host: str = _setting("127.0.0.1", "The address of /metrics, /healthz and /readyz.", metavar="HOST")
     metrics_port: int | None = _setting(
         None,
-        "The port of /metrics, in place of the first free one from 9810.",
+        "Their port, in place of the first free one from 9810.",
         type=click.IntRange(0, 65535),
         metavar="N",
+    )
+    log_format: Literal["text", "json"] = _setting(
+        "text", "json writes one object a line.", type=click.Choice(["text", "json"])
     )
 
     @classmethod

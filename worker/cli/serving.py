@@ -1,5 +1,6 @@
 """The commands that talk to Redis: `fenlei worker`, `fenlei requeue` and `fenlei demo`."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,15 +20,21 @@ if TYPE_CHECKING:
 @options()
 def worker(queues: tuple[str, ...], **given: Any) -> None:
     """Serve RQ QUEUES and Streams, earlier names first. With neither, serve the queue `news`."""
-    from fenlei import gpus
+    from fenlei import gpus, logs
     from fenlei.rq_worker import Worker
 
     settings = Settings(**given)
+    if settings.log_format == "json":
+        logs.use_json()
     if settings.device in ("auto", "cuda") and (count := gpus.count()) > 1:
         sys.exit(gpus.run_together(gpus.commands(sys.argv[1:], settings, count)))
-    with _connected(settings.url) as connection:
-        names = list(queues) or ([] if settings.stream else ["news"])
-        instance = Worker(names, connection=connection, settings=settings)
+    names = list(queues) or ([] if settings.stream else ["news"])
+    try:
+        with _connected(settings.url) as connection:
+            instance = Worker(names, connection=connection, settings=settings)
+    except UsageError as error:
+        logging.getLogger(__name__).error("The worker can't start: %s", error)  # In the log's format.
+        sys.exit(1)
     instance.log.setLevel("WARNING")  # RQ narrates its own upkeep.
     instance.work(with_scheduler=True)
 

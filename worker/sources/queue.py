@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from redis import RedisError
 from rq.defaults import RQ_KEY_PREFIX
 from rq.exceptions import NoSuchJobError
@@ -54,6 +56,7 @@ class QueueSource(Source):
             queue=queue.key,
             started=queue.started_job_registry.key,
             finished=queue.finished_job_registry.key,
+            failed=queue.failed_job_registry.key,
             job=Job.key_for(""),
             result=Result.get_key(""),
             worker=worker.name,
@@ -65,8 +68,15 @@ class QueueSource(Source):
         )
 
     def _item(self, *reply: Any) -> Item:
-        job_id, data, hooked = reply
-        return _Job(job_id, data, hooked=bool(hooked))
+        job_id, data, stamp, hooked = reply
+        return _Job(job_id, data, stamp, hooked=bool(hooked))
+
+    def _times(self, stamps: Sequence[bytes]) -> NDArray[np.float64]:
+        try:
+            times = np.array(np.strings.rstrip(np.array(stamps, "S27"), b"Z").tolist(), "datetime64[us]")
+        except ValueError:  # A damaged job.
+            return np.full(len(stamps), np.nan)
+        return (times - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
     def open(self, item: Item) -> list[Article]:
         assert isinstance(item, _Job)

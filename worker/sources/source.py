@@ -5,10 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 from redis import ReadOnlyError, Redis
 from rq.suspension import WORKERS_SUSPENDED
 from rq.utils import now, utcformat
@@ -37,6 +40,7 @@ class Item:
 
     id: bytes
     payload: Any
+    stamp: bytes  # When it was enqueued, in its source's own notation.
     size: int = 0  # In memory, once opened.
     hooked: bool = False  # It has callbacks or webhooks, which may be slow.
     articles: list[Article] = field(default_factory=list)
@@ -49,7 +53,19 @@ class Claim:
     status: Status
     redelivered: bool
     items: Sequence[Item]
+    redis_time: float  # When it was made. Ages go by Redis's clock, so that ours needn't agree.
     started: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A source as a whole, whoever is serving it. Ages are in seconds, and 0 when nothing is there."""
+
+    backlog: int
+    backlog_age: float
+    failed: int
+    unread: int | None = None  # RQ doesn't record whether a result has been read.
+    unread_age: float | None = None
 
 
 class Source(ABC):
@@ -73,7 +89,7 @@ class Source(ABC):
             )
 
     def claim(self, token: str, count: int, alone: bool, labels: Sequence[str]) -> Claim:
-        status, expiries, items = self._call(
+        status, expiries, items, redis_time = self._call(
             "claim",
             token=token,
             count=count,
@@ -84,7 +100,7 @@ class Source(ABC):
         )
         if Status(status) is Status.RELABELLED:
             self.check_labels(labels, relabel=False)
-        return Claim(token, Status(status), expiries > 0, [self._item(*item) for item in items])
+        return Claim(token, Status(status), expiries > 0, [self._item(*item) for item in items], float(redis_time))
 
     def renew(self, tokens: Sequence[str]) -> int:
         """Extend these leases and recover any that have expired, returning how many had."""
@@ -93,6 +109,18 @@ class Source(ABC):
     def release(self, token: str, blame: bool) -> None:
         """Put a claim back. With `blame`, that counts as an expired lease."""
         self._call("release", token=token, blame=blame)
+
+    def ages(self, claim: Claim, items: Sequence[Item]) -> NDArray[np.float64]:
+        """Seconds since each item was enqueued, for those whose stamp can be read."""
+        return self._ages(list(map(attrgetter("stamp"), items)), claim.redis_time + time.time() - claim.started)
+
+    def survey(self) -> Survey:
+        redis_time, backlog, first, failed, *results = self._call("survey")
+
+        def age(stamp: bytes | None) -> float:
+            return float(self._ages([stamp] if stamp else [], float(redis_time)).sum())
+
+        return Survey(backlog, age(first), failed, *((results[0], age(results[1])) if results else ()))
 
     @abstractmethod
     def open(self, item: Item) -> list[Article]:
@@ -116,6 +144,14 @@ class Source(ABC):
 
     @abstractmethod
     def _item(self, *reply: Any) -> Item: ...
+
+    @abstractmethod
+    def _times(self, stamps: Sequence[bytes]) -> NDArray[np.float64]:
+        """Stamps as Unix times, with NaN for any that is missing."""
+
+    def _ages(self, stamps: Sequence[bytes], now: float) -> NDArray[np.float64]:
+        ages = now - self._times(stamps)
+        return np.maximum(ages[np.isfinite(ages)], 0)  # A producer's clock may be ahead.
 
     def _call(self, op: str, bulk: Sequence[Any] = (), **arguments: object) -> Any:
         try:

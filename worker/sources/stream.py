@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 from redis import Redis
 
 from fenlei.articles import MAX_ARTICLE_BYTES, Article, read_article, too_large
@@ -22,7 +24,7 @@ class StreamSource(Source):
     def __init__(self, connection: Redis, name: str, settings: Settings, worker: str = "") -> None:
         if not name or ":" in name:
             raise UsageError("a stream's name can't be empty or contain a colon; for the key fenlei:news, say news")
-        self.key = f"fenlei:{name}"
+        self.stream, self.key = name, f"fenlei:{name}"
         super().__init__(
             connection,
             f"stream {name}",
@@ -38,7 +40,11 @@ class StreamSource(Source):
 
     def _item(self, *reply: Any) -> Item:
         entry_id, flat, size = reply
-        return Item(entry_id, dict(zip(flat[::2], flat[1::2], strict=True)), size)
+        return Item(entry_id, dict(zip(flat[::2], flat[1::2], strict=True)), entry_id, size)
+
+    def _times(self, stamps: Sequence[bytes]) -> NDArray[np.float64]:
+        """An entry's id is MILLISECONDS-SEQUENCE."""
+        return np.fromstring(b"-".join(stamps), np.uint64, sep="-")[::2] / 1000
 
     def open(self, item: Item) -> list[Article]:
         if item.size > _LARGEST:

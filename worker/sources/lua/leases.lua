@@ -18,6 +18,7 @@ local CONDEMNED = SUSPECT + 3 -- After this many, it is failed unopened.
 local leases, labels = args.base .. ':leases', args.base .. ':labels'
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
+local clock = string.format('%.6f', now) -- As a number, a reply would lose its fraction.
 
 local function claim_key(token)
   return args.base .. ':claim:' .. token
@@ -78,14 +79,14 @@ end
 
 function ops.claim()
   local served = redis.call('SET', labels, args.labels, 'NX', 'GET')
-  if served and served ~= args.labels then return { 'relabelled', 0, {} } end
-  if redis.call('EXISTS', args.suspended) == 1 then return { 'suspended', 0, {} } end
+  if served and served ~= args.labels then return { 'relabelled', 0, {}, clock } end
+  if redis.call('EXISTS', args.suspended) == 1 then return { 'suspended', 0, {}, clock } end
   release(args.token, 0) -- It holds something only if the reply to an earlier try was lost.
   local batch = { status = 'empty', expiries = 0, room = args.count, bytes = 0, held = {} }
   local items = source.take(batch)
   call_unless_empty('HSET', claim_key(args.token), batch.held)
   if #items > 0 then redis.call('ZADD', leases, now + args.lease, args.token) end
-  return { batch.status, batch.expiries, items }
+  return { batch.status, batch.expiries, items, clock }
 end
 
 function ops.release()

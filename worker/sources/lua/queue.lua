@@ -21,8 +21,8 @@ function source.take(batch)
   local items, started, used = {}, {}, 0
   for _, id in ipairs(redis.call('LRANGE', args.queue, 0, args.count - 1)) do
     local key = args.job .. id
-    local status, expiries, on_success, on_failure, webhooks = unpack(redis.call('HMGET', key,
-      'status', 'fenlei_expiries', 'success_callback_name', 'failure_callback_name', 'webhooks'))
+    local status, expiries, enqueued, on_success, on_failure, webhooks = unpack(redis.call('HMGET', key,
+      'status', 'fenlei_expiries', 'enqueued_at', 'success_callback_name', 'failure_callback_name', 'webhooks'))
     if RUNNABLE[status] then -- Otherwise it has vanished, was cancelled, or was pushed twice.
       local size = redis.call('HSTRLEN', key, 'data')
       if not admit(batch, id, tonumber(expiries) or 0, size) then break end
@@ -32,7 +32,7 @@ function source.take(batch)
       append(started, '+inf', id .. ':' .. args.token)
       local data = size <= args.largest and (redis.call('HGET', key, 'data') or '')
       local hooked = present(on_success) or present(on_failure) or present(webhooks)
-      items[#items + 1] = { id, data, hooked and 1 or 0 }
+      items[#items + 1] = { id, data, enqueued or '', hooked and 1 or 0 }
     end
     used = used + 1
   end
@@ -124,6 +124,13 @@ function ops.overdue()
   local overdue = redis.call('ZRANGE', follow_ups, '-inf', now - args.lease, 'BYSCORE', 'LIMIT', 0, 256)
   for _, execution in ipairs(overdue) do redis.call('ZADD', follow_ups, now, execution) end
   return overdue
+end
+
+function ops.survey()
+  local first = redis.call('LINDEX', args.queue, 0)
+  local backlog = redis.call('LLEN', args.queue) + redis.call('ZCARD', args.started)
+  local failed = redis.call('ZCOUNT', args.failed, now, '+inf') -- The rest have expired.
+  return { clock, backlog, first and redis.call('HGET', args.job .. first, 'enqueued_at'), failed }
 end
 
 return ops[ARGV[1]]()

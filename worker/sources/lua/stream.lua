@@ -149,6 +149,32 @@ function ops.tidy()
   end
 end
 
+local function first_id(key, from)
+  local entry = redis.call('XRANGE', key, from, '+', 'COUNT', 1)[1]
+  return entry and entry[1] or false
+end
+
+-- How many results the slowest group has yet to acknowledge, and the oldest that any has. With no group, all.
+local function unread_results()
+  local length = redis.call('XLEN', results)
+  local groups = length > 0 and redis.call('XINFO', 'GROUPS', results) or {}
+  if #groups == 0 then return length, first_id(results, '-') end
+  local most, oldest = 0, false
+  for _, group in ipairs(groups) do
+    group = to_map(group)
+    local undelivered = first_id(results, '(' .. group['last-delivered-id'])
+    local lag = undelivered and (group.lag or length) or 0 -- Redis loses count if results are deleted by hand.
+    local first = redis.call('XPENDING', results, group.name)[2] or undelivered
+    most = math.max(most, math.min(length, group.pending + lag))
+    if first and (not oldest or split_id(first) < split_id(oldest)) then oldest = first end
+  end
+  return most, oldest
+end
+
+function ops.survey()
+  return { clock, redis.call('XLEN', stream), first_id(stream, '-'), redis.call('XLEN', failed), unread_results() }
+end
+
 -- Move a few failed articles, no newer than `args.last`, back to the stream.
 function ops.requeue()
   local entries = redis.call('XRANGE', failed, '-', args.last, 'COUNT', STEP)
