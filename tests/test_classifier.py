@@ -1,9 +1,16 @@
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, islice
+
+import numpy as np
+import pandas as pd
 import pytest
 
 import fenlei
-from fenlei.articles import MB
+from fenlei.articles import MB, Article
 from fenlei.model.errors import BadArticle
-from support import ARTICLES, TEXT
+from support import ARTICLES, TEXT, until
 
 
 def test_the_samples_get_their_labels(classifier, bundled):
@@ -45,3 +52,58 @@ def test_the_job_function_works_outside_a_job():
     assert [result.get("label") for result in fenlei.classify([TEXT, ""])] == ["体育", None]
     with pytest.raises(BadArticle, match="empty_text"):
         fenlei.classify("")
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "string[pyarrow]", "category"])
+def test_a_pandas_column_with_missing_values(classifier, dtype):
+    results = classifier.predict(pd.Series([TEXT, None, np.nan, TEXT], index=[9, 8, 7, 6], dtype=dtype))
+    assert [result.get("label") for result in results] == ["体育", None, None, "体育"]
+    assert results[1]["error"] == results[2]["error"] != {}
+    assert "missing" in results[1]["error"]["message"]
+
+
+def test_a_data_frame_goes_in_as_records(classifier):
+    frame = pd.DataFrame({"title": [None, "足球"], "text": [TEXT, None]})
+    assert [result["label"] for result in classifier.predict(frame.to_dict("records"))] == ["体育", "体育"]
+    assert classifier.predict([{"id": np.int64(7), "text": np.str_(TEXT)}])[0]["id"] == "7"
+    with pytest.raises(TypeError, match="one column"):
+        classifier.predict(frame)
+
+
+def test_threads_and_text_processes_change_no_result(classifier):
+    texts = [*(article["title"] for article in ARTICLES), "", "plain English", "足球\ud83d"]
+    expected = [(result.get("label"), result.get("error")) for result in classifier.predict(texts)]
+    spread = fenlei.Classifier(classifier.labeller, classifier.engine, cores=2)
+
+    def check(turn):
+        results = spread.predict((texts[turn:] + texts[:turn]) * 90)
+        assert [(r.get("label"), r.get("error")) for r in results] == (expected[turn:] + expected[:turn]) * 90
+        assert [result["id"] for result in results] == [str(position) for position in range(len(results))]
+
+    check(0)
+    until(lambda: spread._preparers._idle.qsize() == 2)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(check, range(4)))
+    for process in spread._preparers._idle.queue:
+        os.kill(process._child.pid, signal.SIGKILL)
+    check(1)
+
+
+def test_an_endless_input_is_read_only_a_little_ahead(classifier):
+    numbers = count()
+    two_cores = fenlei.Classifier(classifier.labeller, classifier.engine, cores=2)
+    results = two_cores.label(Article(str(number), "足球") for number in numbers)
+    assert [result["id"] for result in islice(results, 5000)][-1] == "4999"
+    assert next(numbers) < 7000
+
+
+@pytest.mark.parametrize("good", [3, 700])
+def test_results_come_before_the_error_of_their_input(classifier, good):
+    def articles():
+        yield from (Article(str(number), "足球") for number in range(good))
+        raise OSError("the disk fell out")
+
+    results = []
+    with pytest.raises(OSError, match="disk"):
+        results.extend(classifier.label(articles()))
+    assert len(results) == good

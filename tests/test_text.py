@@ -1,5 +1,6 @@
 """From raw text to words."""
 
+import html
 import pickle
 import subprocess
 import sys
@@ -27,8 +28,12 @@ PLAIN = "\n".join(PARAGRAPHS)
         "<style>p{}</style><!-- 广告 --><script>if (a<b) s = '<p>广告'</script>" + PLAIN.replace("\n", "<br/>"),
         "<div>" + PLAIN.replace("比赛", "比<b>赛</b><o:p></o:p>").replace("足", "&#36275;"),
         OpenCC("s2t").convert(PLAIN),
+        html.escape("".join(f'<p class="a">&nbsp;{paragraph}</p>' for paragraph in PARAGRAPHS)),
+        PLAIN.replace("\n", "&amp;nbsp;"),
+        f"<![CDATA[<p>{PLAIN}</p>]]>",
+        f'<span style="font-family:"宋体";color:red">{PLAIN}</span>',
     ],
-    ids=["crlf", "padded", "paragraphs", "script", "inline", "traditional"],
+    ids=["crlf", "padded", "paragraphs", "script", "inline", "traditional", "escaped", "nbsp", "cdata", "word"],
 )
 def test_the_form_of_an_article_does_not_change_its_words(form):
     assert words(form) == words(PLAIN)
@@ -39,12 +44,12 @@ def test_width_case_and_stray_characters():
     assert words("央行\0宣布\ud83d降准😀") == ["央行", "宣布", "降准"]
 
 
-@pytest.mark.parametrize("text", ["若a<b则央行降准，若c>d则加息", "<p>若 a<b 则央行降准，若 c>d 则加息</p>"])
+@pytest.mark.parametrize("text", ["若a<b则央行降准，若c>d则加息", "<p>若 a<b 则央行降准，若 c>d 则加息</p>", "若a&lt;b则央行降准，若c&gt;d则加息"])
 def test_a_less_than_sign_loses_nothing(text):
     assert "".join(words(text)) == "若ab则央行降准若cd则加息"
 
 
-@pytest.mark.parametrize("piece", ["<div>", "<a x='", "<p a=b ", "<script>", "<!--", "&#", "<b "])
+@pytest.mark.parametrize("piece", ["<div>", "<a x='", "<p a=b ", "<script>", "<!--", "&#", "<b ", '<p a="b" ', "&lt;p "])
 def test_megabytes_of_unclosed_markup_finish(piece):
     assert words("央行降准<br>" + piece * (4_000_000 // len(piece)))[0] == "央行"
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fenlei.classifier import Classifier
+    from fenlei.client import Client
     from fenlei.rq_worker import Worker
 
-__all__ = ["Classifier", "Worker", "classify"]
-_HOMES = {"Classifier": "fenlei.classifier", "Worker": "fenlei.rq_worker"}
+__all__ = ["Classifier", "Client", "Worker", "classify"]
+_HOMES = {"Classifier": "fenlei.classifier", "Client": "fenlei.client", "Worker": "fenlei.rq_worker"}
 
 
 def classify(text: Any) -> Any:

@@ -1,8 +1,11 @@
 """What counts as an article, by whichever interface it arrives."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral
 from typing import Any
+from uuid import UUID
 
 from fenlei.model.errors import BadArticle
 
@@ -32,6 +35,8 @@ def read_article(value: object, default_id: str) -> Article:
             article.meta = value.get("meta")
             article.id = _read_id(value.get("id"), default_id)
             article.text = _read_text(value)
+        elif is_missing(value):
+            raise _invalid("the article is a missing value")
         else:
             raise _invalid(f"an article is a string or a mapping, not {type(value).__name__}")
         if _exceeds(article.text, MAX_ARTICLE_BYTES):
@@ -39,6 +44,38 @@ def read_article(value: object, default_id: str) -> Article:
     except BadArticle as error:
         article.text, article.error = "", error.with_traceback(None)
     return article
+
+
+def read_articles(values: Iterable[object]) -> Iterator[Article]:
+    """Read a caller's collection, refusing those that would iterate as something other than articles."""
+    if isinstance(values, str | bytes | Mapping):
+        raise TypeError("this takes a list of articles; for one article, pass [article]")
+    if hasattr(values, "columns"):
+        raise TypeError('this takes a list of articles; pass one column of the table, or table.to_dict("records")')
+    return (read_article(value, str(position)) for position, value in enumerate(values))
+
+
+def is_missing(value: object) -> bool:
+    """None, NaN, or pandas' NA, known here without importing pandas."""
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
+def in_batches(articles: Iterable[Article], count: int, characters: int) -> Iterator[list[Article]]:
+    """Lists that end at either limit. If `articles` raises, those before the trouble are yielded first."""
+    batch, size = list[Article](), 0
+    try:
+        for article in articles:
+            batch.append(article)
+            size += len(article.text)
+            if len(batch) >= count or size >= characters:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
 
 
 def is_list(argument: object) -> bool:
@@ -65,15 +102,15 @@ def too_large(what: str, limit: int) -> BadArticle:
 
 
 def _read_id(value: object, default: str) -> str:
-    if value is None:
+    if is_missing(value):
         return default
-    if isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e100):
+    if isinstance(value, str | UUID | Decimal) or (isinstance(value, Integral | float) and -1e100 < value < 1e100):  # type: ignore[operator]
         return str(value)
     raise _invalid(f"`id` must be a string or a number, not {type(value).__name__}")
 
 
 def _read_text(fields: Mapping[Any, Any]) -> str:
-    parts = {name: fields[name] for name in ("title", "text") if fields.get(name) is not None}
+    parts = {name: fields[name] for name in ("title", "text") if not is_missing(fields.get(name))}
     if not parts:
         raise _invalid("the article has neither `text` nor `title`")
     for name, part in parts.items():

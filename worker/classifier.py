@@ -1,28 +1,40 @@
 """Labelling in this process."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from fenlei.articles import Article, read_article
+from fenlei.articles import Article, in_batches, read_articles
 from fenlei.labeller import Labeller, Result
-from fenlei.model.tokenizer import Tokens
+from fenlei.preparers import Preparers
 from fenlei.settings import Settings
 
 if TYPE_CHECKING:
     from fenlei.model.engine import Engine
 
-_CHUNK = 1024
+_BATCH_ARTICLES = 256
+_BATCH_CHARACTERS = 2**21
+_BATCHES_BEFORE_PROCESSES = 2
+_MAX_PROCESSES = 12  # More would wait for the one thread that reads articles and takes results.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Classifier:
+    """Safe to call from any number of threads."""
+
     labeller: Labeller
     engine: "Engine"
+    cores: int = Settings.cores
+
+    def __post_init__(self) -> None:
+        self._processes = min(self.cores, _MAX_PROCESSES) if self.cores > 1 else 0
+        self._preparers = Preparers(self.labeller, self._processes)
 
     @classmethod
     def load(cls, model: str | Path | None = None, device: str | None = None) -> Self:
@@ -38,22 +50,40 @@ class Classifier:
         from fenlei.model.engine import Engine, find_device
 
         device = find_device(settings.device)
-        loaded = bundle.load(settings.model or bundle.BUNDLED)
+        loaded = bundle.load(settings.model)
         tokenizer = replace(loaded.tokenizer, segmenter=settings.segmenter)
-        return cls(Labeller(tokenizer, loaded.labels, loaded.name), Engine.load(loaded.network, device, settings.cores))
+        engine = Engine.load(loaded.network, device, settings.cores)
+        return cls(Labeller(tokenizer, loaded.labels, loaded.name), engine, settings.cores)
 
     def predict(self, articles: Iterable[object]) -> list[Result]:
-        """One result for each article, in order. A bad article gets an error result."""
-        if isinstance(articles, str | bytes | Mapping):
-            raise TypeError("predict takes a list of articles; for one article, call predict([article])")
-        return list(self.label(read_article(value, str(position)) for position, value in enumerate(articles)))
+        """One result for each article, in order. A bad or missing article gets an error result."""
+        return list(self.label(read_articles(articles)))
 
     def label(self, articles: Iterable[Article]) -> Iterator[Result]:
-        """Results in order, holding the text of one article at a time."""
-        encoded = ((article, self.labeller.encode([article])) for article in articles)
-        while chunk := list(islice(encoded, _CHUNK)):
-            probabilities = self.engine.score(Tokens.join([ids for _, good in chunk for ids in good]))
-            yield from self.labeller.results([article for article, _ in chunk], probabilities)
+        """Results in order, reading only a few batches ahead. If `articles` raises, earlier results come first."""
+        batches = in_batches(articles, _BATCH_ARTICLES, _BATCH_CHARACTERS)
+        for first in islice(batches, 1):
+            yield from self._label_batch(first)  # A small call ends here, having started no thread or process.
+        lanes = self._processes + 2  # One for each text process, and two more whose batches are in the model.
+        with ThreadPoolExecutor(lanes, "fenlei-label") as threads:
+            running = deque[Future[list[Result]]]()
+            while True:
+                try:
+                    batch = next(batches, None)
+                except Exception:
+                    yield from chain.from_iterable(future.result() for future in running)
+                    raise
+                if batch is None:
+                    break
+                if len(running) == _BATCHES_BEFORE_PROCESSES:
+                    self._preparers.start()
+                running.append(threads.submit(self._label_batch, batch))
+                if len(running) > lanes:
+                    yield from running.popleft().result()
+            yield from chain.from_iterable(future.result() for future in running)
+
+    def _label_batch(self, batch: list[Article]) -> list[Result]:
+        return self.labeller.results(batch, self.engine.score(self._preparers.encode(batch)))
 
 
 def _keep_compilation_caches() -> None:

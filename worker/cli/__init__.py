@@ -1,24 +1,48 @@
 """The `fenlei` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
 import logging
+import os
+import signal
+import sys
 from typing import Any
 
 import click
 
 from fenlei.cli import learning, serving
 from fenlei.cli.labelling import classify
+from fenlei.cli.producing import enqueue, status
 from fenlei.model.errors import BrokenEngine, UsageError
 
 
 class _Commands(click.Group):
+    """Turns each expected mistake into one line."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise _failure("interrupted", 128 + signal.SIGINT) from None
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+            raise _failure("the output was closed before the end", 128 + signal.SIGPIPE) from None
         except (UsageError, BrokenEngine) as error:
-            raise click.ClickException(str(error)) from error
+            raise _failure(str(error)) from error
+        except OSError as error:
+            raise _failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[classify, *serving.COMMANDS, *learning.COMMANDS])
+def _failure(message: str, status: int = 1) -> click.ClickException:
+    """Messages quote users' files, so nothing in them may steer the terminal."""
+    failure = click.ClickException("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message))
+    failure.exit_code = status  # type: ignore[misc]
+    return failure
+
+
+@click.group(
+    cls=_Commands,
+    commands=[classify, enqueue, status, *serving.COMMANDS, *learning.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 @click.version_option(package_name="fenlei")
 def main() -> None:
     """Label Chinese news."""

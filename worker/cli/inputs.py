@@ -2,22 +2,64 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
+from fenlei.model.errors import UsageError
 
-def reads_files(required: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+Command = Callable[..., Any]
+_ROLES = ("text", "title", "label", "id")
+
+
+def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    try:
+        "a".encode(name or "utf-8")
+    except LookupError:
+        raise UsageError(f"there is no encoding {name}; the usual ones are utf-8, gb18030, big5 and utf-16") from None
+    return name
+
+
+def _separator(_: click.Context, __: click.Parameter, mark: str | None) -> str | None:
+    mark = "\t" if mark in ("tab", r"\t") else mark
+    if mark is not None and (len(mark) != 1 or mark in '" \r\n'):
+        raise UsageError("--separator takes one character other than a space or a quotation mark, or the word tab")
+    return mark
+
+
+_OPTIONS = (
+    *(click.option(f"--{role}-column", metavar="NAME|N", help=f"The column that holds the {role}.") for role in _ROLES),
+    click.option("--encoding", callback=_encoding, metavar="NAME", help="The encoding, in place of detecting it."),
+    click.option("--separator", callback=_separator, metavar="CHAR", help="What separates a table's cells."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
+    click.option(
+        "--input-format",
+        type=click.Choice(["json", "csv", "fasttext", "lines", "article"]),
+        help="How to read text files: `lines` is an article a line, and `article` an article a file.",
+    ),
+)
+
+
+def reads_files(required: bool = True) -> Callable[[Command], Command]:
     """Give a command PATHS and the options for reading them, which it receives together as `inputs`."""
 
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @click.argument("paths", nargs=-1, required=required, type=click.Path(exists=True, allow_dash=True))
+    def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_inputs(paths: tuple[str, ...], **others: Any) -> Any:
+        def with_inputs(paths: tuple[str, ...], **given: Any) -> Any:
+            for path in paths:
+                if path != "-" and not Path(path).exists():
+                    raise UsageError(f"there is no file or folder {path}")
             from fenlei.files import Inputs
+            from fenlei.files.rows import Options
 
-            return command(inputs=Inputs(paths), **others)
+            columns = {role: name for role in _ROLES if (name := given.pop(f"{role}_column"))}
+            how = {name: given.pop(name) for name in ("encoding", "separator", "sheet", "input_format")}
+            return command(inputs=Inputs(paths, Options(columns=columns, **how)), **given)
 
-        return with_inputs
+        decorated: Command = with_inputs
+        for option in reversed(_OPTIONS):
+            decorated = option(decorated)
+        return click.argument("paths", nargs=-1, required=required, type=click.Path(allow_dash=True))(decorated)
 
     return decorate

@@ -1,49 +1,68 @@
 """`fenlei classify`."""
 
-import json
 import sys
-from collections import Counter
-from itertools import chain
+from contextlib import nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fenlei.cli.inputs import reads_files
+from fenlei.model.errors import UsageError
 from fenlei.settings import INFERENCE, Settings, options
 
 if TYPE_CHECKING:
     from fenlei.files import Inputs
 
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "csv", "table"]),
+    help="How to write results. By default a table on a terminal, CSV to a .csv file, and otherwise JSON Lines.",
+)
+
 
 @click.command()
-@reads_files(required=False)
 @click.option("--text", multiple=True, help="An article, in place of files. Repeatable.")
+@click.option("--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write results to this file.")
+@click.option("--resume", is_flag=True, help="Go on from where an earlier run stopped writing --out.")
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+@format_option
+@reads_files(required=False)
 @options(*INFERENCE)
-def classify(inputs: "Inputs", text: tuple[str, ...], **settings: Any) -> None:
-    """Label JSON Lines files, or standard input (-), with no Redis. Exits with 1 if any article is bad."""
+def classify(
+    inputs: "Inputs",
+    text: tuple[str, ...],
+    out: Path | None,
+    resume: bool,
+    overwrite: bool,
+    form: str | None,
+    **settings: Any,
+) -> None:
+    """Label files, folders or standard input (-), with no Redis.
+
+    Reads JSON, CSV, xlsx, Parquet and text, and writes one result for each row, in order. Exits with 1 if any is bad.
+    """
     if bool(inputs.paths) == bool(text):
-        raise click.UsageError("Give files, or -, or --text.")
-    from fenlei.articles import read_article
+        raise UsageError("give files, or - for standard input, or else --text")
+    if resume and (not out or overwrite or form == "table" or (out.exists() and not out.is_file())):
+        raise UsageError("--resume needs --out with a JSON Lines or CSV file, and doesn't go with --overwrite")
     from fenlei.classifier import Classifier
+    from fenlei.cli import reporting
+    from fenlei.files import resuming
+    from fenlei.files.rows import given_rows
 
-    given = (read_article(value, str(position)) for position, value in enumerate(text))
-    render = for_terminal if sys.stdout.isatty() else _as_json
-    outcomes = Counter[bool]()
-    for result in Classifier.from_settings(Settings(**settings)).label(chain(given, inputs.articles())):
-        # Half an emoji has no UTF-8, and is written as the escape that JSON has for it.
-        sys.stdout.buffer.write(f"{render(result)}\n".encode("utf-8", "backslashreplace"))
-        outcomes["error" in result] += 1
-    sys.stdout.flush()
-    if outcomes[True]:
-        raise click.ClickException(f"{outcomes[True]:,} of {outcomes.total():,} articles got an error")
-
-
-def for_terminal(result: dict[str, Any]) -> str:
-    name = repr(result["id"])[1:-1]  # So that no control character reaches the terminal.
-    if error := result.get("error"):
-        return f"{name}\t{error['code']}: {error['message']}"
-    return f"{name}\t{result['label']}\t{result['score']:.2f}"
-
-
-def _as_json(result: dict[str, Any]) -> str:
-    return json.dumps(result, ensure_ascii=False)
+    form = reporting.output_format(form, out)
+    if out:
+        reporting.check_destination(out, inputs, may_exist=resume or overwrite)
+    show_progress = bool(out) or not sys.stdout.isatty()
+    with nullcontext(given_rows(text)) if text else reporting.reading(inputs, show_progress) as rows:
+        classifier = Classifier.from_settings(Settings(**settings))
+        with reporting.destination(out, keep=resume) as stream:
+            earlier = resuming.Earlier()
+            if resume:
+                earlier = resuming.resume(stream, form == "csv", rows, classifier.labeller.model, classifier.label)
+            kept, tally = earlier.outcomes.total(), earlier.outcomes
+            reporting.write(reporting.outcomes(rows, classifier.label, tally), stream, form, earlier.header)
+    after = f", going on after row {kept:,}" if kept else ""
+    reporting.summarise(tally, f"Labelled {{}} into {out}{after}" if out else None)
