@@ -31,7 +31,9 @@ def classify(classifier, monkeypatch, tmp_path):
     """The command in this process, with a model that is loaded already."""
     monkeypatch.setattr(Classifier, "from_settings", lambda _: classifier)
     monkeypatch.chdir(tmp_path)
-    return lambda *arguments, stdin=None: CliRunner().invoke(main, ["classify", *map(str, arguments)], stdin, None, False)
+    return lambda *arguments, stdin=None: CliRunner().invoke(
+        main, ["classify", *map(str, arguments)], stdin, None, False
+    )
 
 
 def read_csv(data):
@@ -65,7 +67,7 @@ def test_any_format_on_standard_input_gives_the_same_results(classify, content):
 
 
 def test_csv_keeps_columns_and_has_no_formulas(classify, tmp_path):
-    notes = ["=1+1", "+x", "-x", "@SUM(A1)", " \n=1", "\tx", "＝1", "-5", 'a,"b"\nc', "😀" * 20_000]
+    notes = ["=1+1", "+x", "-x", "@SUM(A1)", "\n =1", "\tx", "＝1", "-5", 'a,"b"\nc', "😀" * 20_000]
     table = [["编号", "正文", "label", "=note"], *([f"00{n}", TEXT, "x", note] for n, note in enumerate(notes))]
     path = save(tmp_path, "in.csv", delimited([*table, ["=id", "", "", ""]], quoting=csv.QUOTE_ALL))
     run = classify(path, "--out", "out.csv")
@@ -74,7 +76,11 @@ def test_csv_keeps_columns_and_has_no_formulas(classify, tmp_path):
     *rows, bad = read_csv(data)
     assert [row["'=note"] for row in rows] == [*(f"'{note}" for note in notes[:7]), *notes[7:9], "😀" * 16_383 + "…"]
     assert (rows[7]["id"], rows[7]["label"], rows[7]["正文"], rows[7]["input_label"]) == ("007", "体育", TEXT, "x")
-    assert (bad["id"], bad["label"], bad["error"]) == ("'=id", "", f"empty_text: {path}, line 14: the article has no text")
+    assert (bad["id"], bad["label"], bad["error"]) == (
+        "'=id",
+        "",
+        f"empty_text: {path}, line 14: the article has no text",
+    )
     assert (run.exit_code, run.stderr.splitlines()[0]) == (1, "Labelled 10 articles into out.csv")
 
 
@@ -178,7 +184,7 @@ def test_a_terminal_gets_a_table_that_cannot_steer_it(tmp_path):
     termios.tcsetwinsize(theirs, (24, 60))
     subprocess.run([*FENLEI, "classify", path], stdout=theirs, env=os.environ | {"COLUMNS": "0"})
     os.close(theirs)
-    with open(ours, "rb") as terminal:
+    with os.fdopen(ours, "rb") as terminal:
         lines = []
         with suppress(OSError):  # How Linux says that the other end has closed.
             lines.extend(map(bytes.decode, terminal))

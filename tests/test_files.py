@@ -94,7 +94,8 @@ def test_a_doubtful_or_missing_label_stops_only_those_who_need_it(tmp_path):
         (f"label,text\n ,{A}\n", "line 2 has no label"),
         (f"__label__a __label__b {A}\n", "more than one label"),
     ]:
-        assert texts(path := save(tmp_path, "a.txt", content)) == [A]
+        path = save(tmp_path, "a.txt", content)
+        assert texts(path) == [A]
         with pytest.raises(UsageError, match=message):
             labelled(path)
 
@@ -131,7 +132,9 @@ def test_a_named_encoding_is_obeyed(tmp_path):
 
 def test_long_cells_and_the_line_numbers_after_them(tmp_path):
     long = f"{A}\n" * 2000
-    rows = list(inputs(save(tmp_path, "a.csv", delimited([["id", "text"], [1, long], [2, "a" * 5 * MB], [3, B]]))).rows())
+    rows = list(
+        inputs(save(tmp_path, "a.csv", delimited([["id", "text"], [1, long], [2, "a" * 5 * MB], [3, B]]))).rows()
+    )
     assert [(row.line, row.article.text) for row in rows] == [(2, long), (2003, ""), (2004, B)]
     assert rows[1].article.error.code == "too_large"
 
@@ -144,7 +147,11 @@ def test_the_rows_above_damage_in_an_array_are_read(tmp_path):
 
 
 def test_sheets(tmp_path, caplog):
-    sheets = {"说明": [["由系统导出"]], "一月": [["编号", "正文", "类别"], [7, A, 3.0]], "二月": [["text", "label"], [B, 1]]}
+    sheets = {
+        "说明": [["由系统导出"]],
+        "一月": [["编号", "正文", "类别"], [7, A, 3.0]],
+        "二月": [["text", "label"], [B, 1]],
+    }
     book = load_workbook(io.BytesIO(workbook(**sheets)))
     book["一月"]["A2"].number_format = "000"
     book.save(path := tmp_path / "a.xlsx")
@@ -164,7 +171,12 @@ def test_parquet_names_its_extra(tmp_path, monkeypatch):
 
 def test_folders(tmp_path):
     clutter = {".DS_Store": "x", "README.md": "x", "体育/Thumbs.db": "x", "__MACOSX/a": "x"}
-    files = {"体育/10.txt": B, "体育/2.txt": f"{A}\n{B}", "体育/x.png": b"\x89PNG\r\n\x1a\n\0\0", "财经/a.csv": f"text\n{C}"}
+    files = {
+        "体育/10.txt": B,
+        "体育/2.txt": f"{A}\n{B}",
+        "体育/x.png": b"\x89PNG\r\n\x1a\n\0\0",
+        "财经/a.csv": f"text\n{C}",
+    }
     for name, content in (clutter | files).items():
         save(tmp_path, name, content)
     (tmp_path / "财经/loop").symlink_to(tmp_path)

@@ -44,12 +44,17 @@ def test_width_case_and_stray_characters():
     assert words("央行\0宣布\ud83d降准😀") == ["央行", "宣布", "降准"]
 
 
-@pytest.mark.parametrize("text", ["若a<b则央行降准，若c>d则加息", "<p>若 a<b 则央行降准，若 c>d 则加息</p>", "若a&lt;b则央行降准，若c&gt;d则加息"])
+@pytest.mark.parametrize(
+    "text",
+    ["若a<b则央行降准，若c>d则加息", "<p>若 a<b 则央行降准，若 c>d 则加息</p>", "若a&lt;b则央行降准，若c&gt;d则加息"],
+)
 def test_a_less_than_sign_loses_nothing(text):
     assert "".join(words(text)) == "若ab则央行降准若cd则加息"
 
 
-@pytest.mark.parametrize("piece", ["<div>", "<a x='", "<p a=b ", "<script>", "<!--", "&#", "<b ", '<p a="b" ', "&lt;p "])
+@pytest.mark.parametrize(
+    "piece", ["<div>", "<a x='", "<p a=b ", "<script>", "<!--", "&#", "<b ", '<p a="b" ', "&lt;p "]
+)
 def test_megabytes_of_unclosed_markup_finish(piece):
     assert words("央行降准<br>" + piece * (4_000_000 // len(piece)))[0] == "央行"
 

@@ -65,8 +65,8 @@ class Classifier:
         for first in islice(batches, 1):
             yield from self._label_batch(first)  # A small call ends here, having started no thread or process.
         lanes = self._processes + 2  # One for each text process, and two more whose batches are in the model.
-        with ThreadPoolExecutor(lanes, "fenlei-label") as threads:
-            running = deque[Future[list[Result]]]()
+        threads, running = ThreadPoolExecutor(lanes, "fenlei-label"), deque[Future[list[Result]]]()
+        try:
             while True:
                 try:
                     batch = next(batches, None)
@@ -81,6 +81,8 @@ class Classifier:
                 if len(running) > lanes:
                     yield from running.popleft().result()
             yield from chain.from_iterable(future.result() for future in running)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)  # An abandoned generator may be collected in one of them.
 
     def _label_batch(self, batch: list[Article]) -> list[Result]:
         return self.labeller.results(batch, self.engine.score(self._preparers.encode(batch)))

@@ -15,6 +15,7 @@ from fenlei.model.errors import BadArticle, UsageError
 CLASS_FILE = "class.txt"
 _HEADER_WITHIN = 20  # Rows of titles and notes that may stand above a header.
 _NAME_LENGTH = 60
+_SHORT_NAME_LENGTH = 8  # In Chinese, shorter than a headline.
 _LABEL_LENGTH = 24
 _MANY = 50  # So many values with no repeat are ids, and not labels.
 
@@ -47,8 +48,7 @@ def _stands_out(cells: list[str], sample: Sequence[Record], index: int, has_text
     width = _width(cells)
     if index and not (has_text and all(_width(above) < max(width, 2) for _, above in sample[:index])):
         return False
-    side = short_side(sample) if width == 2 else None
-    return side is None or _is_name(cells[1 - side], sample, 1 - side) or bool(roles_in([cells[1 - side]], {}))
+    return width != 2 or all(cell.isascii() or len(cell.strip()) <= _SHORT_NAME_LENGTH for cell in cells)
 
 
 def short_side(sample: Sequence[Record]) -> int | None:
