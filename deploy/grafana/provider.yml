@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: fenlei
+    type: file
+    options: { path: /etc/fenlei }
