@@ -3,12 +3,15 @@
 import json
 import os
 import random
+import re
 import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -19,29 +22,39 @@ import harness
 from fenlei.private_redis import PrivateRedis
 
 STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
-LEASE, BACKLOG, STRIDE = 2, 4000, 250
+LEASE, BACKLOG, STRIDE = 2, 2000, 250
 EXPECTED_KEYS = {STREAM, RESULTS, f"{STREAM}:labels", "rq:fenlei:news:labels", "rq:queues", "rq:finished:news"}
 RQS_OWN = ("rq:job:", "rq:results:", "rq:worker", "rq:clean_", "rq:scheduler-lock:")  # All expire, or are RQ's to tidy.
+TARGETS = {"SIGKILL": (1, 2), "SIGSTOP": (0, 1, 2), "redis": (0, 1, 2)}  # One of these must be at work.
 
 
 class Fleet:
     """Three workers. The first is frozen but never killed, so that a leak has the whole run in which to show."""
 
-    def __init__(self, url):
+    def __init__(self, url, logs):
         command = [sys.executable, "-Pm", "fenlei", "worker", "news", "--stream=news", "--device=cpu", "--cores=2"]
         self._command = [*command, f"--url={url}", f"--lease={LEASE}", "--metrics-port=0"]
+        self._folder, self._logs, self._thaw_at = logs, {}, {}
         self.workers = [self._start() for _ in range(3)]
-        self._thaw_at = {}
 
     def _start(self):
-        return subprocess.Popen(
-            self._command, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        with (log := self._folder / str(len(self._logs))).open("w") as output:
+            worker = subprocess.Popen(self._command, start_new_session=True, stdout=output, stderr=output)
+        self._logs[worker] = log
+        return worker
+
+    def serving(self, among):
+        """Wait for some of these to be at work, since a fault proves nothing on one that is loading or frozen."""
+        while True:
+            self.tend()
+            awake = [index for index in among if index not in self._thaw_at]
+            if ready := [index for index in awake if "Serving" in self._logs[self.workers[index]].read_text()]:
+                return ready
+            time.sleep(0.05)
 
     def kill(self, index):
         os.killpg(self.workers[index].pid, signal.SIGKILL)
         self.workers[index].wait()
-        self._thaw_at.pop(index, None)
         self.workers[index] = self._start()
 
     def freeze(self, index, seconds):
@@ -49,15 +62,19 @@ class Fleet:
         self._thaw_at[index] = time.monotonic() + seconds
 
     def tend(self):
-        """Thaw those that are due, and restart any that gave up, as one does if it starts while Redis is down."""
+        """Thaw those that are due, and restart any that started while Redis was down. No other may exit."""
         for index, worker in enumerate(self.workers):
             if self._thaw_at.get(index, float("inf")) < time.monotonic():
                 os.killpg(worker.pid, signal.SIGCONT)
                 del self._thaw_at[index]
             if worker.poll() is not None:
-                if index == 0:
-                    raise SystemExit("the worker that is never killed exited")
+                if "can't use Redis" not in (log := self._logs[worker].read_text()):
+                    raise SystemExit(f"a worker exited:\n{log}")
                 self.workers[index] = self._start()
+
+    def claims_recovered(self):
+        logs = "".join(log.read_text() for log in self._logs.values())
+        return sum(map(int, re.findall(r"Recovered (\d+) expired", logs)))
 
     def resident_mb(self):
         pid = self.workers[0].pid
@@ -67,7 +84,8 @@ class Fleet:
 
     def stop(self):
         for worker in self.workers:
-            os.killpg(worker.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(worker.pid, signal.SIGKILL)
             worker.wait()
 
 
@@ -81,36 +99,45 @@ def main(articles, count, faults, redis_kills, out):
     setup, dice, began = harness.Setup("cpu", articles), random.Random(0), time.monotonic()
     texts, strides = setup.texts(), range(0, count, STRIDE)
     kinds = ["redis"] * redis_kills + dice.choices(["SIGKILL", "SIGSTOP"], k=faults)
-    later = strides[2 * BACKLOG // STRIDE :]  # Once the workers are serving.
-    schedule, memory = dict(zip(dice.sample(later, len(kinds)), kinds, strict=True)), []
-    with PrivateRedis("--appendonly", "yes", "--appendfsync", "always") as redis:
-        client, fleet = redis.client, Fleet(redis.url)
+    if len(strides) < max(4, len(kinds)):
+        raise click.UsageError(f"--count must be at least {STRIDE * max(4, len(kinds))} for this many faults")
+    schedule, memory = dict(zip(dice.sample(strides, len(kinds)), kinds, strict=True)), []
+    with PrivateRedis("--appendonly", "yes", "--appendfsync", "always") as redis, tempfile.TemporaryDirectory() as logs:
+        client, fleet = redis.client, Fleet(redis.url, Path(logs))
 
         def wait_until_backlog(limit):
+            deadline = time.monotonic() + 120
             while client.llen("rq:queue:news") + client.zcard("rq:wip:news") + client.xlen(STREAM) > limit:
+                if time.monotonic() > deadline:
+                    raise SystemExit("the backlog has stopped draining")
                 fleet.tend()
-                time.sleep(0.05)
+                time.sleep(0.02)
 
         try:
+            fleet.serving([0])
             for first in strides:
+                fault = schedule.get(first)
+                victim = dice.choice(fleet.serving(TARGETS[fault])) if fault else None
                 _send(client, {f"a{n}": texts[n % len(texts)] for n in range(first, min(first + STRIDE, count))})
+                if fault:
+                    time.sleep(dice.uniform(0.01, 0.05))  # Into the middle of a claim.
+                if fault == "SIGKILL":
+                    fleet.kill(victim)
+                elif fault == "SIGSTOP":
+                    fleet.freeze(victim, dice.uniform(0.5, 2.5) * LEASE)
+                elif fault == "redis":
+                    redis.kill()
+                    redis.start()
                 wait_until_backlog(BACKLOG)
+                fleet.tend()
                 memory.append(fleet.resident_mb())
-                match schedule.get(first):
-                    case "SIGKILL":
-                        fleet.kill(dice.choice([1, 2]))
-                    case "SIGSTOP":
-                        fleet.freeze(dice.randrange(3), dice.uniform(0.5, 2.5) * LEASE)
-                    case "redis":
-                        redis.kill()
-                        redis.start()
             wait_until_backlog(0)
-            time.sleep(4 * LEASE)  # For frozen workers to wake and try their stale commits.
+            time.sleep(2.5 * LEASE)
             fleet.tend()
-            time.sleep(LEASE)
+            time.sleep(LEASE)  # For the last frozen workers, now awake, to try their stale commits.
         finally:
             fleet.stop()
-        report = _audit(client, count)
+        report = _audit(client, count) | {"claims_recovered": fleet.claims_recovered()}
     quarter = len(memory) // 4
     early, late = statistics.median(memory[quarter : 2 * quarter]), statistics.median(memory[-quarter:])
     report |= {"faults": Counter(kinds), "resident_mb": {"second quarter": round(early), "last quarter": round(late)}}
