@@ -16,7 +16,7 @@ def measure(setup):
     torch.set_num_threads(1)
     device, model = find_device(setup.device), bundle.load(bundle.BUNDLED)
     ops = import_module("fenlei.kernels.gpu" if setup.on_gpu else "fenlei.kernels.cpu")
-    folded = Folded(model.network, ops, device, torch.float16 if setup.on_gpu else torch.float32)
+    folded = Folded(model.network, ops, device)
     tokens = Tokens.join([model.tokenizer.encode(text) for text in setup.texts(setup.size(64, gpu=4096))])
     order = (-tokens.lengths).argsort()
     words = [

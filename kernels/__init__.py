@@ -5,19 +5,28 @@ Articles are never padded. Their words lie end to end in `ids` [words], and arti
 the longest articles first. An article of length zero is filler, and its outputs mean nothing.
 """
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from torch import Tensor
 
 
 class Ops(Protocol):
-    """What each of the three modules provides."""
+    """What each of the three modules provides.
 
-    def bilstm(self, gates: Tensor, weights: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor: ...
+    An op with weights takes them as its `pack_` function returns them, then `ids`, `starts` and `lengths`. Packing
+    takes float32 tensors of the reference's shapes, and may overwrite the first, which is the large table.
+    """
 
-    def convolve(
-        self, taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor
-    ) -> Tensor: ...
+    def pack_bilstm(self, gates: Tensor, weights: Tensor) -> tuple[Any, ...]: ...
+
+    def pack_convolve(self, taps: Tensor, weights: Tensor, biases: Tensor) -> tuple[Any, ...]: ...
+
+    @property
+    def bilstm(self) -> Callable[..., Tensor]: ...
+
+    @property
+    def convolve(self) -> Callable[..., Tensor]: ...
 
     def attend_and_average(
         self, states: Tensor, query: Tensor, table: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor

@@ -5,6 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+def pack_bilstm(gates: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    return gates, weights
+
+
 def bilstm(gates: Tensor, weights: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
     """Both directions' states for each word: [words, 2 * hidden].
 
@@ -25,11 +29,15 @@ def bilstm(gates: Tensor, weights: Tensor, ids: Tensor, starts: Tensor, lengths:
     return states.flatten(1)
 
 
+def pack_convolve(taps: Tensor, weights: Tensor, biases: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return taps, weights, biases
+
+
 def convolve(taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
     """One CNN module's summary of each article: [articles, channels].
 
     The first convolution sums one row of `taps` [vocabulary, width, channels] for each word that it covers.
-    The others have `weights` [2, width, channels in, channels out], and all three have `biases` [3, channels].
+    Two more, or none, have `weights` [later, width, channels in, channels out]. All have `biases` [all, channels].
     """
     at, real = _spread(starts, lengths)
     width, words = taps.shape[1], at.shape[1]
@@ -39,7 +47,7 @@ def convolve(taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts:
         features = F.max_pool1d(F.relu(features + bias[:, None]) * real[:, None], 2, ceil_mode=True)
         features = F.conv1d(F.pad(features.to(weight.dtype), (0, width - 1)), weight.permute(2, 1, 0))
         real = real[:, ::2]
-    return (F.relu(features + biases[2, :, None]) * real[:, None]).amax(2)
+    return (F.relu(features + biases[-1, :, None]) * real[:, None]).amax(2)
 
 
 def attend_and_average(
@@ -48,7 +56,7 @@ def attend_and_average(
     """Z = Σ softmax(query·state) state [articles, size], and the 2-gram mean K [articles, columns].
 
     The mean over 2-grams of rows of `table` [vocabulary, columns] is the mean over words in which the first and
-    the last weigh half.
+    the last weigh half. With a size of zero, K is all that is computed.
     """
     at, real = _spread(starts, lengths)
     padded = states[at]  # [articles, words, size]

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from fenlei.model.errors import UsageError
-from fenlei.model.network import Hybrid, Sizes
+from fenlei.model.network import Network, Sizes
 from fenlei.model.tokenizer import FIRST_WORD, TextSettings, Tokenizer
 
 FORMAT = 1
@@ -21,10 +21,11 @@ _FILES = ("bundle.json", "vocabulary.json", "weights.safetensors")
 
 @dataclass(frozen=True)
 class Bundle:
-    network: Hybrid
+    network: Network
     tokenizer: Tokenizer
     labels: tuple[str, ...]
     about: dict[str, Any]
+    threshold: float | None = None  # The suggested score below which to doubt a label.
     name: str = ""  # A digest of the files, so only a bundle that was read from disk has one.
 
 
@@ -57,13 +58,14 @@ def _parse(manifest_json: bytes, vocabulary_json: bytes, weights: bytes) -> Bund
     state["embedding.weight"] = state["embedding.weight"] * state.pop("embedding.scale")
     if not all(tensor.isfinite().all() for tensor in state.values()):
         raise ValueError("its weights hold NaN or infinity")
-    network = Hybrid(sizes)
+    network = Network(sizes)
     network.load_state_dict(state)
     return Bundle(
         network.eval().requires_grad_(False),
         Tokenizer(vocabulary, TextSettings(**_with_tuples(manifest["text"]))),
         tuple(manifest["labels"]),
         manifest["about"],
+        manifest.get("threshold"),
         name=hashlib.sha256(manifest_json + vocabulary_json + weights).hexdigest()[:8],
     )
 
@@ -87,6 +89,7 @@ def save(bundle: Bundle, folder: Path) -> None:
     manifest = {
         "format": FORMAT,
         "labels": bundle.labels,
+        "threshold": bundle.threshold,
         "sizes": asdict(bundle.network.sizes),
         "text": asdict(bundle.tokenizer.settings),
         "about": bundle.about,

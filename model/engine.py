@@ -16,7 +16,7 @@ import torch
 from fenlei.model.errors import BrokenEngine, UsageError
 from fenlei.model.folded import Folded
 from fenlei.model.ladder import CPU_LADDER, Ladder, Rung, gpu_ladder, lowest_rung, plan
-from fenlei.model.network import Hybrid, Sizes
+from fenlei.model.network import Network, Sizes
 from fenlei.model.runners import Forward, LadderRunner, Probabilities, Runner, run_plain
 from fenlei.model.tokenizer import MAX_WORDS, UNKNOWN, Tokens
 
@@ -30,7 +30,7 @@ class Engine:
     """Spreads batches over its runners. Safe to call from any number of threads."""
 
     def __init__(
-        self, network: Hybrid, device: torch.device, runners: Sequence[Runner], ladder: Ladder, path: str
+        self, network: Network, device: torch.device, runners: Sequence[Runner], ladder: Ladder, path: str
     ) -> None:
         self.device = device
         self.ladder = ladder
@@ -43,7 +43,7 @@ class Engine:
         self.check()
 
     @classmethod
-    def load(cls, network: Hybrid, device: torch.device, threads: int) -> Self:
+    def load(cls, network: Network, device: torch.device, threads: int) -> Self:
         try:
             if _has_kernels(network.sizes, device):
                 return cls._folded(network, device, threads)
@@ -53,23 +53,23 @@ class Engine:
         return cls._plain(network, device, "fallback")
 
     @classmethod
-    def _folded(cls, network: Hybrid, device: torch.device, threads: int) -> Self:
+    def _folded(cls, network: Network, device: torch.device, threads: int) -> Self:
         forward: Forward
         if device.type == "cuda":
             from fenlei.kernels import gpu
 
-            forward = compile_folded(Folded(network, gpu, device, torch.float16))
+            forward = compile_folded(Folded(network, gpu, device))
             ladder = gpu_ladder(torch.cuda.get_device_properties(device).multi_processor_count)
             count, path = _GPU_RUNNERS, "triton"
         else:
             from fenlei.kernels import cpu
 
-            forward, ladder, count, path = Folded(network, cpu, device, torch.float32), CPU_LADDER, threads, "numba"
+            forward, ladder, count, path = Folded(network, cpu, device), CPU_LADDER, threads, "numba"
         runners = [LadderRunner(forward, network.sizes.classes, ladder, device) for _ in range(count)]
         return cls(network, device, runners, ladder, path)
 
     @classmethod
-    def _plain(cls, network: Hybrid, device: torch.device, path: str) -> Self:
+    def _plain(cls, network: Network, device: torch.device, path: str) -> Self:
         on_device = copy.deepcopy(network).to(device, torch.float16 if path == "cudnn" else torch.float32)
         size = 256 if device.type == "cuda" else 32
         return cls(network, device, [partial(run_plain, on_device, size=size)], [Rung(8 * size, 1024 * size)], path)

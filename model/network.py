@@ -1,13 +1,15 @@
-"""The AT-LSTM-CNN-FASTTEXT model as a plain module: the one definition, and the oracle for every fast path."""
+"""Every architecture as one plain module: the one definition, and the oracle for every fast path."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fenlei.model.architectures import ARCHITECTURES
 from fenlei.model.tokenizer import PADDING, Ids
 
 
@@ -15,31 +17,55 @@ from fenlei.model.tokenizer import PADDING, Ids
 class Sizes:
     words: int
     classes: int
+    arch: str = "hybrid"
     vector: int = 300
     hidden: int = 128
     channels: int = 64
     widths: tuple[int, ...] = (2, 3, 4)
 
 
-class Hybrid(nn.Module):
+class Reading(NamedTuple):
+    """What the network makes of some articles. A branch that the architecture lacks gives zeros."""
+
+    deep: Tensor  # [articles, classes], its share of the logits
+    bigrams: Tensor  # [articles, classes]
+    attention: Tensor | None  # [articles, words]
+
+
+class Network(nn.Module):
     def __init__(self, sizes: Sizes, dropout: float = 0.3) -> None:
         super().__init__()
-        self.sizes = sizes
+        self.sizes, self.parts = sizes, ARCHITECTURES[sizes.arch]
+        widths = sizes.widths if self.parts.blocks else ()
+        summary = len(widths) * sizes.channels
         self.embedding = nn.Embedding(sizes.words, sizes.vector, padding_idx=PADDING)
-        self.lstm = BiLSTM(sizes.vector, sizes.hidden)
-        self.cnns = nn.ModuleList(CNN(sizes.vector, sizes.channels, width) for width in sizes.widths)
-        self.query = nn.Linear(len(sizes.widths) * sizes.channels, 2 * sizes.hidden)
+        self.lstm = BiLSTM(sizes.vector, sizes.hidden) if self.parts.lstm else None
+        self.cnns = nn.ModuleList(CNN(sizes.vector, sizes.channels, width, self.parts.blocks) for width in widths)
+        self.query = nn.Linear(summary, 2 * sizes.hidden) if self.lstm and self.cnns else None
         self.dropout = nn.Dropout(dropout)
-        self.output = nn.Linear(2 * sizes.hidden + sizes.vector, sizes.classes)
+        self.features = [2 * sizes.hidden if self.lstm else summary, sizes.vector if self.parts.bigrams else 0]
+        self.output = nn.Linear(sum(self.features), sizes.classes)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Logits [articles, classes] for right-padded `ids` [articles, words]."""
+        deep, bigrams, _ = self.read(ids, lengths)
+        return deep + bigrams + self.output.bias
+
+    def read(self, ids: Tensor, lengths: Tensor) -> Reading:
         real = torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]  # [articles, words]
         vectors = self.embedding(ids.where(real, PADDING))  # [articles, words, vector]
-        states = self.lstm(vectors, lengths)  # [articles, words, 2 * hidden]
-        query = self.query(torch.cat([cnn(vectors, real) for cnn in self.cnns], 1))  # [articles, 2 * hidden]
-        features = torch.cat([attend(states, query, real), average_bigrams(vectors, real)], 1)
-        return self.output(self.dropout(features))
+        deep = bigrams = vectors[:, 0, :0]
+        attention = None
+        if self.cnns:
+            deep = torch.cat([cnn(vectors, real) for cnn in self.cnns], 1)
+        if self.lstm and self.query:
+            deep, attention = attend(self.lstm(vectors, lengths), self.query(deep), real)
+        elif self.lstm:
+            deep = final_states(self.lstm(vectors, lengths), lengths)
+        if self.parts.bigrams:
+            bigrams = average_bigrams(vectors, real)
+        for_deep, for_bigrams = self.output.weight.split(self.features, 1)
+        return Reading(self.dropout(deep) @ for_deep.T, self.dropout(bigrams) @ for_bigrams.T, attention)
 
 
 class BiLSTM(nn.Module):
@@ -51,59 +77,79 @@ class BiLSTM(nn.Module):
         self.backwards = nn.LSTM(inputs, hidden, batch_first=True)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        """States [articles, words, 2 * hidden]."""
         articles, words, _ = vectors.shape
-        rows = torch.arange(articles, device=vectors.device)[:, None]
-        mirrored = (lengths[:, None] - 1 - torch.arange(words, device=vectors.device)) % words
+        firsts = words * torch.arange(articles, device=vectors.device)[:, None]
+        mirrored = firsts + (lengths[:, None] - 1 - torch.arange(words, device=vectors.device)) % words
+
+        def mirror(rows: Tensor) -> Tensor:
+            return rows.flatten(0, 1).index_select(0, mirrored.flatten()).view_as(rows)
+
         ahead, _ = self.forwards(vectors)
-        behind, _ = self.backwards(vectors[rows, mirrored])
-        return torch.cat([ahead, behind[rows, mirrored]], 2)
+        behind, _ = self.backwards(mirror(vectors))
+        return torch.cat([ahead, mirror(behind)], 2)
 
 
 class CNN(nn.Module):
-    """Three blocks, max-pooled by two, by two, and then over all positions."""
+    """Blocks that are max-pooled by two, and the last over all positions. TextCNN's lone block has no BatchNorm."""
 
-    def __init__(self, inputs: int, channels: int, width: int) -> None:
+    def __init__(self, inputs: int, channels: int, width: int, blocks: int) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(Block(size, channels, width) for size in (inputs, channels, channels))
+        sizes = [inputs] + [channels] * (blocks - 1)
+        self.blocks = nn.ModuleList(Block(size, channels, width, normalised=blocks > 1) for size in sizes)
 
-    def forward(self, vectors: Tensor, real: Tensor) -> Tensor:
+    def forward(self, features: Tensor, real: Tensor) -> Tensor:
         *pooled, last = self.blocks
-        features = vectors.transpose(1, 2)  # [articles, channels, positions]
         for block in pooled:
-            features, real = F.max_pool2d(block(features, real), (1, 2), ceil_mode=True), real[:, ::2]
-        return last(features, real).amax(2)
+            image = F.max_pool2d(_as_image(block(features, real)), (1, 2), ceil_mode=True)
+            features, real = image.squeeze(2).transpose(1, 2), real[:, ::2]
+        return last(features, real).amax(1)
 
 
 class Block(nn.Module):
-    """Convolution, BatchNorm and ReLU, with zeros past the end of each article."""
+    """Convolution, BatchNorm and ReLU on [articles, positions, channels], with zeros past each article's end."""
 
-    def __init__(self, inputs: int, channels: int, width: int) -> None:
+    def __init__(self, inputs: int, channels: int, width: int, normalised: bool) -> None:
         super().__init__()
-        self.convolution = nn.Conv1d(inputs, channels, width, bias=False)
-        self.norm = nn.BatchNorm1d(channels)
+        self.convolution = nn.Conv1d(inputs, channels, width, bias=not normalised)
+        self.norm = nn.BatchNorm1d(channels) if normalised else None
 
     def forward(self, features: Tensor, real: Tensor) -> Tensor:
-        features = self.convolution(F.pad(features, (0, self.convolution.kernel_size[0] - 1)))
-        if not self.training:
-            return F.relu(self.norm(features)) * real[:, None]
-        by_position = features.transpose(1, 2)  # Padding must stay out of the batch's statistics.
-        activations = F.relu(self.norm(by_position[real]))
-        return torch.zeros_like(by_position, dtype=activations.dtype).index_put((real,), activations).transpose(1, 2)
+        weight, overhang = self.convolution.weight, self.convolution.kernel_size[0] - 1
+        image = F.conv2d(_as_image(features), weight[:, :, None], self.convolution.bias, padding=(0, overhang))
+        features = image[:, :, 0, overhang:].transpose(1, 2)
+        if self.norm:
+            rows = features.flatten(0, 1)
+            if self.training:  # Padding must stay out of the batch's statistics.
+                words = real.flatten().nonzero()[:, 0]
+                rows = torch.zeros_like(rows).index_copy(0, words, self.norm(rows.index_select(0, words)))
+            features = (rows if self.training else self.norm(rows)).view_as(features)
+        return F.relu(features) * real[:, :, None]
 
 
-def attend(states: Tensor, query: Tensor, real: Tensor) -> Tensor:
-    """Z = Σ softmax(q·h / √d) h, over real words."""
-    scores = (states @ query[:, :, None]).squeeze(2) * states.shape[2] ** -0.5  # [articles, words]
+def _as_image(features: Tensor) -> Tensor:
+    """A view [articles, channels, 1, positions]. The 2-D ops take channels last as they lie; the 1-D ones copy."""
+    return features[:, None].permute(0, 3, 1, 2)
+
+
+def attend(states: Tensor, query: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """Z = Σ α h, and α = softmax(q·h / √d) over real words."""
+    scores = (query[:, None] @ states.transpose(1, 2)).squeeze(1) * states.shape[2] ** -0.5  # [articles, words]
     weights = scores.masked_fill(~real, -torch.inf).softmax(1)
-    return (weights[:, None] @ states).squeeze(1)
+    return (weights[:, None] @ states).squeeze(1), weights
+
+
+def final_states(states: Tensor, lengths: Tensor) -> Tensor:
+    """Each direction's state once it has read the whole article."""
+    ahead, behind = states.chunk(2, 2)
+    return torch.cat([ahead[torch.arange(len(lengths), device=lengths.device), lengths - 1], behind[:, 0]], 1)
 
 
 def average_bigrams(vectors: Tensor, real: Tensor) -> Tensor:
     """K = the mean of (w[t] + w[t + 1]) / 2, or the vector itself for a single word."""
-    pairs = real[:, 1:, None]
-    count = pairs.sum(1)
-    total = ((vectors[:, :-1] + vectors[:, 1:]) * pairs).sum(1) / 2
-    return torch.where(count > 0, total / count.clamp(min=1), vectors[:, 0])
+    pairs = real[:, 1:].to(vectors.dtype)
+    uses = (F.pad(pairs, (0, 1)) + F.pad(pairs, (1, 0))).clamp(min=1) * real  # [articles, words]
+    return ((uses / uses.sum(1, keepdim=True))[:, None] @ vectors).squeeze(1)
 
 
 def pad(articles: Sequence[Ids], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fenlei.model.ladder import Ladder, Rung, lowest_rung
-from fenlei.model.network import Hybrid, pad
+from fenlei.model.network import Network, pad
 from fenlei.model.tokenizer import Tokens
 
 Probabilities = NDArray[np.float32]  # [articles, classes]
@@ -73,7 +73,7 @@ def _capture(steps: dict[Rung, Callable[[], None]], device: torch.device) -> dic
 
 
 @torch.no_grad()
-def run_plain(network: Hybrid, batch: Tokens, size: int) -> Probabilities:
+def run_plain(network: Network, batch: Tokens, size: int) -> Probabilities:
     """Run the unfolded module wherever its weights are, on `size` articles of similar length at a time."""
     articles, device = batch.split(), network.output.weight.device
     by_length = batch.lengths.argsort()

@@ -35,12 +35,24 @@ def clean(text: str, window: int) -> str:
         raise BadArticle("empty_text", "the article has no text")
     if len(text) > window:
         text = f"{text[: window // 2]}{text[-(window // 2) :]}"
+    codes = _code_points(text)
+    _require_chinese(*np.bincount(_tables()[1].take(codes, mode="clip"), minlength=len(_Kind)).tolist())
+    return _respell(codes)
+
+
+def normalise(word: str) -> str:
+    """A word as `clean` would spell it."""
+    return _respell(_code_points(word))
+
+
+def _code_points(text: str) -> NDArray[np.uint32]:
     # NFKC is ten times quicker on text that is already decomposed.
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text)).lower()
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-    replacements, kinds = _tables()
-    _require_chinese(*np.bincount(kinds.take(codes, mode="clip"), minlength=len(_Kind)).tolist())
-    return replacements.take(codes, mode="clip").tobytes().decode("utf-16-le")
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def _respell(codes: NDArray[np.uint32]) -> str:
+    return _tables()[0].take(codes, mode="clip").tobytes().decode("utf-16-le")
 
 
 def _require_chinese(other: int, common: int, rare: int, latin: int, foreign: int, debris: int) -> None:

@@ -1,113 +1,113 @@
-"""Train the hybrid on labelled articles."""
+"""From labelled articles to a calibrated bundle."""
 
+import copy
+import hashlib
 import logging
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from tqdm import tqdm
 
+from fenlei.model.batches import batches, repeat_rare_labels
 from fenlei.model.bundle import Bundle
-from fenlei.model.corpus import Example, Record, build_corpus
-from fenlei.model.network import Hybrid, Sizes, pad
-from fenlei.model.tokenizer import FIRST_WORD, UNKNOWN, Ids, Tokenizer
-from fenlei.model.vectors import encode_words
+from fenlei.model.calibration import calibrate, suggest_threshold
+from fenlei.model.checkpoint import Checkpoint
+from fenlei.model.corpus import Corpus, Record, read_corpus
+from fenlei.model.learner import Learner, predict
+from fenlei.model.network import Network
+from fenlei.model.recipe import Recipe
+from fenlei.model.starting import start
+from fenlei.model.tokenizer import TextSettings, Tokenizer
+from fenlei.model.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    epochs: int = 5
-    encoder: str | None = None  # Word vectors start from this Hugging Face model, or else at random.
-    words: int = 40_000
-    batch: int = 64
-    rate: float = 3e-3
-    word_dropout: float = 0.15
-    crop_share: float = 0.5
-    seed: int = 0
-
-
-def train(records: Iterable[Record], recipe: Recipe, device: torch.device) -> Bundle:
-    torch.manual_seed(recipe.seed)
-    random = np.random.default_rng(recipe.seed)
-    corpus = build_corpus(records, Tokenizer(), recipe.words, recipe.seed)
+def train(
+    records: Iterable[Record],
+    recipe: Recipe,
+    vectors: Vectors,
+    device: torch.device,
+    base: Bundle | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Bundle:
+    """Train a new network, or go on from `base`. Either way its labels are those of the records."""
+    text = base.tokenizer.settings if base else TextSettings()
+    tokenizer = Tokenizer(settings=replace(text, user_words=tuple(dict.fromkeys(text.user_words + recipe.user_words))))
+    corpus = read_corpus(records, tokenizer, recipe.seed, recipe.held_out)
+    log.info("Training on %d articles, and holding out %d", len(corpus.training), len(corpus.validation))
     if corpus.skipped:
         log.warning("Skipped unusable articles: %s", dict(corpus.skipped))
-    network = _initialise(corpus.tokenizer, len(corpus.labels), recipe, device)
+    if base and (dropped := [label for label in base.labels if label not in corpus.labels]):
+        log.warning("The new model won't give labels that these articles lack: %s", ", ".join(dropped))
 
-    steps = math.ceil(len(corpus.training) / recipe.batch)
-    optimiser = torch.optim.AdamW(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, recipe.rate, total_steps=max(steps * recipe.epochs, 20), pct_start=0.15
-    )
-    accuracy = None
-    for epoch in range(1, recipe.epochs + 1):
-        network.train()
-        batches = _batches(corpus.training, steps, recipe, random)
-        for batch in tqdm(batches, f"epoch {epoch}", steps, leave=False, disable=None):
-            logits, labels = _run(network, batch, device)
-            optimiser.zero_grad()
-            F.cross_entropy(logits, labels).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimiser.step()
-            schedule.step()
-        network.eval()
-        if corpus.validation:
-            accuracy = _accuracy(network, corpus.validation, device)
-            log.info("Epoch %d: %.2f%% of %d held-out articles", epoch, 100 * accuracy, len(corpus.validation))
-    about = {"articles": len(corpus.training), "validation_accuracy": accuracy, "recipe": asdict(recipe)}
-    return Bundle(network.cpu(), corpus.tokenizer, corpus.labels, about)
+    corpus, network = start(corpus, recipe, vectors, base)
+    recipe = replace(recipe.suited_to(len(corpus.training)), arch=network.sizes.arch)
+    _fit(network, corpus, recipe, device, checkpoint)
+    about: dict[str, Any] = {"articles": len(corpus.training), "inherited": vectors.inherited}
+    about["recipe"] = {name: value for name, value in asdict(recipe).items() if name != "user_words"}
+    threshold = None
+    if corpus.validation:
+        logits, labels = predict(network, corpus.validation, device)
+        temperature, _ = calibrate(logits, labels)
+        for parameter in network.output.parameters():
+            parameter.data /= temperature
+        threshold = suggest_threshold(logits / temperature, labels)
+        about["validation"] = {"articles": len(labels), "accuracy": round(_accuracy(logits, labels), 4)}
+    else:
+        log.warning("There are too few articles to hold any out, so the scores are not calibrated")
+    return Bundle(network.cpu(), replace(tokenizer, vocabulary=corpus.vocabulary), corpus.labels, about, threshold)
 
 
-@torch.no_grad()
-def _initialise(tokenizer: Tokenizer, classes: int, recipe: Recipe, device: torch.device) -> Hybrid:
-    network = Hybrid(Sizes(FIRST_WORD + len(tokenizer.vocabulary), classes))
-    vectors = network.embedding.weight
-    if recipe.encoder:
-        vectors[FIRST_WORD:] = encode_words(tokenizer.vocabulary, recipe.encoder, network.sizes.vector, device)
-    vectors *= 0.3 if recipe.encoder else 0.05  # Noise must be faint enough for a few updates to outweigh it.
-    vectors[UNKNOWN] = 0
-    return network.to(device)
+def _fit(network: Network, corpus: Corpus, recipe: Recipe, device: torch.device, checkpoint: Checkpoint | None) -> None:
+    """Leave `network` as it was after its best epoch, and stop once several in a row have been no better."""
+    examples = repeat_rare_labels(corpus.training)
+    steps = math.ceil(len(examples) / recipe.batch)
+    learner, fingerprint = Learner(network, corpus, recipe, steps * recipe.epochs, device), _fingerprint(corpus, recipe)
+    done = 0
+    best: dict[str, Any] = {"epoch": 0, "loss": math.inf}
+    if checkpoint and (state := checkpoint.load(fingerprint)):
+        done, best = state["done"], state["best"]
+        for name, part in learner.parts.items():
+            part.load_state_dict(state[name])
+        log.info("Resuming from %s, in epoch %d", checkpoint.path, done // steps + 1)
+
+    patience = max(4, recipe.epochs // 2)  # The rate falls late, and much of the gain comes with it.
+    with tqdm(desc="training", total=steps * recipe.epochs, initial=done, leave=False, disable=None) as progress:
+        for epoch in range(done // steps + 1, recipe.epochs + 1):
+            for batch in islice(batches(examples, steps, recipe, epoch), done % steps, None):
+                if checkpoint and checkpoint.due:
+                    parts = {name: part.state_dict() for name, part in learner.parts.items()}
+                    checkpoint.save(fingerprint, {"done": done, "best": best, **parts})
+                torch.manual_seed(recipe.seed + done)  # So that a resumed run drops out the same units.
+                learner.step(batch)
+                done += 1
+                progress.update()
+            if not corpus.validation:
+                continue
+            logits, labels = predict(network, corpus.validation, device)
+            _, loss = calibrate(logits, labels)
+            with progress.external_write_mode():
+                log.info("Epoch %d: held-out accuracy %.2f%%, loss %.4f", epoch, 100 * _accuracy(logits, labels), loss)
+            if loss < best["loss"]:
+                best = {"epoch": epoch, "loss": loss, "weights": copy.deepcopy(network.state_dict())}
+            elif epoch - best["epoch"] >= patience:
+                log.info("Stopping, since no epoch has been better than epoch %d", best["epoch"])
+                break
+    if best["epoch"]:
+        network.load_state_dict(best["weights"])
 
 
-def _batches(
-    examples: list[Example], count: int, recipe: Recipe, random: np.random.Generator
-) -> Iterator[list[Example]]:
-    """Batches of similar length, which halves the time, and of even size, so that none has one article.
-
-    Length gives some classes away, to BatchNorm too, so articles are cropped before they are grouped.
-    """
-    cropped = [(_crop(ids, recipe.crop_share, random), label) for ids, label in examples]
-    rough_lengths = np.array([len(ids) for ids, _ in cropped]) * random.uniform(0.85, 1.15, len(cropped))
-    groups = np.array_split(rough_lengths.argsort(), count)
-    for group in random.permutation(count):
-        yield [
-            (np.where(random.random(len(ids)) < recipe.word_dropout, UNKNOWN, ids), label)
-            for ids, label in (cropped[index] for index in groups[group])
-        ]
+def _accuracy(logits: torch.Tensor, labels: torch.Tensor) -> float:
+    return float((logits.argmax(1) == labels).float().mean())
 
 
-def _crop(ids: Ids, share: float, random: np.random.Generator) -> Ids:
-    """Sometimes a stretch of the article, as short as a headline, and as often as not its opening."""
-    shortest = 8
-    if len(ids) <= shortest or random.random() > share:
-        return ids
-    length = round(shortest * (len(ids) / shortest) ** random.random())
-    start = random.integers(len(ids) - length + 1) if random.random() < 0.5 else 0
-    return ids[start : start + length]
-
-
-def _run(network: Hybrid, batch: list[Example], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    articles, labels = zip(*batch, strict=True)
-    return network(*pad(articles, device)), torch.tensor(labels, device=device)
-
-
-@torch.no_grad()
-def _accuracy(network: Hybrid, examples: list[Example], device: torch.device) -> float:
-    examples = sorted(examples, key=lambda example: len(example[0]))
-    runs = (_run(network, examples[start : start + 64], device) for start in range(0, len(examples), 64))
-    return sum(int((logits.argmax(1) == labels).sum()) for logits, labels in runs) / len(examples)
+def _fingerprint(corpus: Corpus, recipe: Recipe) -> str:
+    digest = hashlib.sha256(repr((recipe, corpus.labels, corpus.vocabulary)).encode())
+    for ids, label, _ in corpus.training:
+        digest.update(ids.tobytes() + label.to_bytes(4))
+    return digest.hexdigest()

@@ -53,15 +53,16 @@ def builds():
         for block, warps in (recurrence.NARROW, recurrence.WIDE) if card == 90 else (recurrence.NARROW,):
             sizes = {"HIDDEN": 128, "BLOCK": block, "ACROSS": warps * 16 // block}
             yield build(recurrence.recurrence_kernel, [*["*fp16"] * 3, *WORDS, "i32"], warps, card, **sizes)
-        for width in (2, 3, 4):
+        for width, stacked in ((2, True), (3, True), (4, True), (4, False)):
             types = ["*fp32", *["*fp16"] * 4, "*fp32", *WORDS]
-            sizes = {"WIDTH": width, "CHANNELS": 64, "GATHER": convolution.GATHER, "BLOCK": convolution.BLOCK}
+            sizes = {"WIDTH": width, "CHANNELS": 64, "STACKED": stacked}
+            sizes |= {"GATHER": convolution.GATHER, "BLOCK": convolution.BLOCK}
             yield build(convolution.convolution_kernel, types, convolution.WARPS, card, **sizes)
 
 
 def trace():
     """Run every rung on fake CUDA tensors. With fullgraph, a graph break raises."""
-    folded, shapes = Folded(random_network(), gpu, torch.device("cpu"), torch.float16), []
+    folded, shapes = Folded(random_network(), gpu, torch.device("cpu")), []
     with FakeTensorMode(), torch.no_grad():
         fake = tree_map_only(torch.Tensor, lambda t: torch.empty(t.shape, dtype=t.dtype, device="cuda"), vars(folded))
         vars(folded).update(fake)

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from fenlei.model import engine as engines
+from fenlei.model.architectures import ARCHITECTURES
 from fenlei.model.engine import Engine
 from fenlei.model.runners import run_plain
 from fenlei.model.tokenizer import Tokens
@@ -50,6 +51,11 @@ def test_serving_compiles_captures_and_allocates_nothing(engine, tokens):
     for size in (1, 5, 16, 17, 200, 1000, len(tokens)):
         engine.score(tokens[:size])
     assert torch.cuda.memory_stats()["allocation.all.allocated"] == before
+
+
+@pytest.mark.parametrize("arch", [arch for arch in ARCHITECTURES if arch != "hybrid"])
+def test_every_architecture_takes_the_same_path(engine, arch):
+    assert Engine.load(random_network(arch=arch), CUDA, 1).path == engine.path
 
 
 def test_cudnn_serves_other_sizes_by_plan():

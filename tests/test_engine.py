@@ -54,7 +54,7 @@ def test_any_batch_from_any_thread_matches_the_plain_module(network, expected):
     spans = [slice(None), slice(0), *(slice(first, first + size) for size in (1, 5, 40) for first in range(0, 99, 7))]
     with ThreadPoolExecutor(4) as threads:
         for span, scores in zip(spans, threads.map(lambda span: engine.score(TOKENS[span]), spans), strict=True):
-            np.testing.assert_allclose(scores, expected[span], atol=1e-4)
+            np.testing.assert_allclose(scores, expected[span], atol=1e-3)
 
 
 def test_padding_is_the_room_left_in_each_rung(network):
@@ -108,7 +108,7 @@ def test_devices():
 @pytest.mark.skipif(torch.cuda.is_available(), reason="test_cuda.py runs the real thing")
 def test_the_compiled_region_on_the_cpu(network):
     gpu = pytest.importorskip("fenlei.kernels.gpu")
-    tokens, forward = random_tokens([9, 3, 1]), compile_folded(Folded(network, gpu, CPU, torch.float16))
+    tokens, forward = random_tokens([9, 3, 1]), compile_folded(Folded(network, gpu, CPU))
     scores = forward(*(torch.tensor(a, dtype=torch.int32) for a in (tokens.ids, tokens.offsets[:-1], tokens.lengths)))
     np.testing.assert_allclose(scores, run_plain(network, tokens, 3), atol=4e-3)
 

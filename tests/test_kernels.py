@@ -3,10 +3,13 @@
 from importlib import import_module
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 from fenlei.kernels import reference
+from fenlei.kernels.cpu import matmul
+from fenlei.model.architectures import ARCHITECTURES
 from fenlei.model.folded import Folded
 from fenlei.model.ladder import Rung
 from fenlei.model.runners import LadderRunner, run_plain
@@ -25,7 +28,7 @@ each_batch = pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
 def backend(request):
     torch.manual_seed(0)
     if request.param == "cpu":
-        return SimpleNamespace(ops=import_module("fenlei.kernels.cpu"), device="cpu", dtype=torch.float32, within=1e-4)
+        return SimpleNamespace(ops=import_module("fenlei.kernels.cpu"), device="cpu", dtype=torch.float32, within=2e-3)
     pytest.importorskip("triton")
     device = "cuda" if torch.cuda.is_available() else "cpu"
     return SimpleNamespace(ops=import_module("fenlei.kernels.gpu"), device=device, dtype=torch.float16, within=4e-3)
@@ -41,18 +44,20 @@ def poisoned(lengths):
     return ids, starts, lengths
 
 
-def table(*shape, dtype):
-    rows = torch.randn(WORDS, *shape).to(dtype)
-    rows[0] = torch.nan  # No article has this word, so it must never reach a result.
+def table(backend, *shape):
+    rows = torch.randn(WORDS, *shape).to(backend.dtype).float()
+    # No article has this word, so it must never reach a result. Integer tables can't hold NaN.
+    rows[0] = torch.nan if backend.dtype == torch.float16 else 6
     return rows
 
 
 def both(backend, op, *arguments):
-    actual = getattr(backend.ops, op)(*(tensor.to(backend.device) for tensor in arguments))
-    expected = getattr(reference, op)(
-        *(tensor.float() if tensor.is_floating_point() else tensor for tensor in arguments)
-    )
-    return actual, expected
+    """The op's result and the reference's. The last three arguments are the words."""
+    expected = getattr(reference, op)(*(each.float() if each.is_floating_point() else each for each in arguments))
+    *operands, ids, starts, lengths = (tensor.to(backend.device) for tensor in arguments)
+    if pack := getattr(backend.ops, f"pack_{op}", None):
+        operands = pack(*operands)
+    return getattr(backend.ops, op)(*operands, ids, starts, lengths), expected
 
 
 def assert_close(backend, actual, expected):
@@ -70,17 +75,17 @@ def test_bilstm(backend, lengths, tiling, monkeypatch):
             pytest.skip("the wide tiling is for Hopper")
         lengths = lengths * 4
     ids, *spans = poisoned(lengths)
-    gates = 2 * table(2, 4, 128, dtype=backend.dtype)
-    weights = (torch.randn(2, 4, 128, 128) / 12).to(backend.dtype)
+    gates = 2 * table(backend, 2, 4, 128)
+    weights = (torch.randn(2, 4, 128, 128) / 12).to(backend.dtype).float()
     actual, expected = both(backend, "bilstm", gates, weights, ids, *spans)
     assert_close(backend, actual.cpu()[ids < WORDS], expected[ids < WORDS])
 
 
 @each_batch
-@pytest.mark.parametrize("width", [2, 3, 4])
-def test_convolve(backend, lengths, width):
-    taps, weights = table(width, 64, dtype=backend.dtype), (torch.randn(2, width, 64, 64) / 24).to(backend.dtype)
-    actual, expected = both(backend, "convolve", taps, weights, torch.randn(3, 64), *poisoned(lengths))
+@pytest.mark.parametrize(("width", "later"), [(2, 2), (3, 2), (4, 2), (3, 0)])
+def test_convolve(backend, lengths, width, later):
+    weights, biases = (torch.randn(later, width, 64, 64) / 24).to(backend.dtype).float(), torch.randn(later + 1, 64)
+    actual, expected = both(backend, "convolve", table(backend, width, 64), weights, biases, *poisoned(lengths))
     assert_close(backend, actual[:-1], expected[:-1])
 
 
@@ -91,15 +96,22 @@ def test_attend_and_average(backend, lengths, classes):
     states = torch.randn(len(ids), 256).tanh().to(backend.dtype)
     states[ids >= WORDS] = torch.nan
     query = torch.randn(len(lengths) + 1, 256) * torch.logspace(-2, 1, len(lengths) + 1)[:, None]  # Flat to sharp.
-    arguments = (states, query, table(classes, dtype=torch.float32), ids, *spans)
+    arguments = (states, query, table(backend, classes), ids, *spans)
     for actual, expected in zip(*both(backend, "attend_and_average", *arguments), strict=True):
         assert_close(backend, actual[:-1], expected[:-1])
 
 
-@pytest.mark.parametrize("classes", [2, 21])
-def test_folded_network_through_the_kernels(backend, classes):
-    network, device = random_network(classes), torch.device(backend.device)
-    folded = Folded(network, backend.ops, device, backend.dtype)
+def test_products_at_their_extremes_dont_overflow():
+    weights, out = torch.ones(1, 256, 64), np.zeros((5, 64), np.int32)
+    panels, scales = matmul.pack(weights)
+    matmul.multiply(out, np.full((5, 256), -matmul.levels(256), np.int16), panels[0], 5)
+    np.testing.assert_allclose(out * scales / matmul.levels(256), -256, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("arch", "classes"), [("hybrid", 2), *((arch, 21) for arch in ARCHITECTURES)])
+def test_folded_network_through_the_kernels(backend, arch, classes):
+    network, device = random_network(classes, arch=arch), torch.device(backend.device)
+    folded = Folded(network, backend.ops, device)
     runner = LadderRunner(folded, classes, [Rung(4, 64), Rung(8, 512)], device)
     for lengths in ([70, 1, 2, 3, 33, 5], [4], [9, 30]):  # The later ones find the first one's data in the buffers.
         tokens = random_tokens(lengths)

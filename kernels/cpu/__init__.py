@@ -1,7 +1,7 @@
-"""The ops in float32, compiled by Numba. Each call uses one core and releases the GIL."""
+"""The ops compiled by Numba, with 16-bit integer tables and products. Each call uses one core, without the GIL."""
 
-from fenlei.kernels.cpu.convolution import convolve
+from fenlei.kernels.cpu.convolution import convolve, pack_convolve
 from fenlei.kernels.cpu.pooling import attend_and_average
-from fenlei.kernels.cpu.recurrence import bilstm
+from fenlei.kernels.cpu.recurrence import bilstm, pack_bilstm
 
-__all__ = ["attend_and_average", "bilstm", "convolve"]
+__all__ = ["attend_and_average", "bilstm", "convolve", "pack_bilstm", "pack_convolve"]

@@ -1,52 +1,82 @@
-"""Three times over: convolve, add a bias, ReLU and max-pool. The first convolution is a sum of table rows."""
+"""Once or three times: convolve, add a bias, ReLU and max-pool. The first convolution is a sum of table rows.
+
+The sums are integers. Scales are positive, so pooling can come first, and halve the work of what follows it.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fenlei.kernels.cpu.jit import Array, kernel
-from fenlei.kernels.cpu.matmul import multiply, pack
+from fenlei.kernels.cpu.jit import Array, kernel, prefetch
+from fenlei.kernels.cpu.matmul import levels, multiply, pack, quantise
+
+_AHEAD = 8  # Words between asking for a table row and reading it.
+f32 = np.float32
 
 
-def convolve(taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
-    arguments = (taps, weights.flatten(1, 2), biases, ids, starts, lengths)
-    return torch.from_numpy(_convolve(*(tensor.numpy() for tensor in arguments)))
+def pack_convolve(taps: Tensor, weights: Tensor, biases: Tensor) -> tuple[Array, Array, Array, Array]:
+    table, table_scales = quantise(taps, 2**15 - 1, (0, 1))
+    panels, weight_scales = pack(weights.flatten(1, 2))
+    return table, panels, np.vstack([table_scales, weight_scales]), biases.numpy()
+
+
+def convolve(
+    table: Array, panels: Array, scales: Array, biases: Array, ids: Tensor, starts: Tensor, lengths: Tensor
+) -> Tensor:
+    _, width, channels = table.shape
+    summaries, largest = np.zeros((len(lengths), channels), f32), f32(levels(width * channels))
+    _convolve(summaries, table, panels, scales, biases, largest, ids.numpy(), starts.numpy(), lengths.numpy())
+    return torch.from_numpy(summaries)
 
 
 @kernel
-def _convolve(taps: Array, weights: Array, biases: Array, ids: Array, starts: Array, lengths: Array) -> Array:
-    _, width, channels = taps.shape
-    summaries = np.zeros((len(lengths), channels), np.float32)
-    sums = np.empty((lengths.max(), channels), np.float32)
-    pooled = np.empty((lengths.max() + width, channels), np.float32)
-    panels = (pack(weights[:1]), pack(weights[1:]))
+def _convolve(
+    summaries: Array, table: Array, panels: Array, scales: Array, biases: Array, largest: f32,
+    ids: Array, starts: Array, lengths: Array,
+) -> None:  # fmt: skip
+    shape = lengths.max() + table.shape[1], table.shape[2]
+    sums, pooled, inputs = np.empty(shape, np.int32), np.empty(shape, f32), np.empty(shape, np.int16)
     for article in range(len(lengths)):
-        positions = int(lengths[article])
-        _sum_taps(sums, taps, ids[starts[article] : starts[article] + positions])
-        for layer in range(2):
-            pooled[: (positions + 1) // 2 + width] = 0
-            for position in range(positions):
-                _pool(pooled[position // 2], sums[position], biases[layer])
+        positions, peaks, unit = int(lengths[article]), summaries[article], f32(1)
+        _sum_taps(sums, table, ids[starts[article] : starts[article] + positions])
+        for layer in range(len(biases)):
+            _pool(pooled, peaks, sums[:positions], unit, scales[layer], biases[layer])
             positions = (positions + 1) // 2
-            multiply(sums, pooled, panels[layer], positions)
-        for position in range(positions):
-            _pool(summaries[article], sums[position], biases[2])
-    return summaries
+            if layer < len(panels):
+                unit = max(max(peaks), f32(1e-20)) / largest  # The article's own, so batch mates don't matter.
+                _round(inputs[:positions], pooled, 1 / unit)
+                inputs[positions : positions + table.shape[1]] = 0
+                multiply(sums, inputs, panels[layer], positions)
 
 
 @kernel
-def _sum_taps(sums: Array, taps: Array, words: Array) -> None:
-    _, width, channels = taps.shape
-    sums[: len(words)] = 0
+def _sum_taps(sums: Array, table: Array, words: Array) -> None:
+    _, width, channels = table.shape
     for position in range(len(words)):
-        for tap in range(min(width, position + 1)):
-            total, row = sums[position - tap], taps[words[position], tap]
+        prefetch(table[words[min(position + _AHEAD, len(words) - 1)]])
+        rows = table[words[position]]
+        for channel in range(channels):
+            sums[position, channel] = rows[0, channel]
+        for tap in range(1, min(width, position + 1)):
+            total, row = sums[position - tap], rows[tap]
             for channel in range(channels):
                 total[channel] += row[channel]
 
 
 @kernel
-def _pool(largest: Array, sums: Array, bias: Array) -> None:
-    """`largest` starts at zero, which is the ReLU."""
-    for channel in range(len(bias)):
-        largest[channel] = max(largest[channel], sums[channel] + bias[channel])
+def _pool(pooled: Array, peaks: Array, sums: Array, unit: f32, scales: Array, bias: Array) -> None:
+    """Pool by two into `pooled`, and over all positions into `peaks`."""
+    peaks[:] = 0
+    for pair in range((len(sums) + 1) // 2):
+        even, odd, out = sums[2 * pair], sums[min(2 * pair + 1, len(sums) - 1)], pooled[pair]
+        for channel in range(len(bias)):
+            out[channel] = max(f32(max(even[channel], odd[channel])) * unit * scales[channel] + bias[channel], f32(0))
+        for channel in range(len(bias)):
+            peaks[channel] = max(peaks[channel], out[channel])
+
+
+@kernel
+def _round(integers: Array, values: Array, scale: f32) -> None:
+    for row in range(len(integers)):
+        for channel in range(integers.shape[1]):
+            integers[row, channel] = np.int32(values[row, channel] * f32(scale) + f32(0.5))

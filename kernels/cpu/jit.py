@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -17,3 +20,18 @@ def kernel(function: Function) -> Function:
     with contextlib.suppress(RuntimeError):  # With nowhere to write, each start compiles afresh.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+@intrinsic
+def prefetch(_: Any, row: Any) -> Any:
+    """Start to bring a contiguous array into the second cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, int32 = context.make_array(row)(context, builder, arguments[0]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start, size = builder.bitcast(array.data, cgutils.voidptr_t), builder.mul(array.nitems, array.itemsize)
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(64)) as (offset, _):
+            builder.call(fetch, [builder.gep(start, [offset]), int32(0), int32(2), int32(1)])
+
+    return types.void(row), generate

@@ -6,45 +6,62 @@ from torch import Tensor
 
 from fenlei.kernels.cpu.jit import Array, kernel
 
+f32 = np.float32
+
 
 def attend_and_average(
     states: Tensor, query: Tensor, table: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor
 ) -> tuple[Tensor, Tensor]:
-    arguments = (states, query, table, ids, starts, lengths)
-    attended, averaged = _attend_and_average(*(tensor.numpy() for tensor in arguments))
+    attended, averaged = np.zeros(query.shape, f32), np.zeros((len(lengths), table.shape[1]), f32)
+    _attend_and_average(attended, averaged, *(t.numpy() for t in (states, query, table, ids, starts, lengths)))
     return torch.from_numpy(attended), torch.from_numpy(averaged)
 
 
 @kernel
 def _attend_and_average(
-    states: Array, query: Array, table: Array, ids: Array, starts: Array, lengths: Array
-) -> tuple[Array, Array]:
-    attended, averaged = np.zeros_like(query), np.zeros((len(lengths), table.shape[1]), np.float32)
-    for article in np.flatnonzero(lengths):
+    attended: Array, averaged: Array, states: Array, query: Array, table: Array, ids: Array, starts: Array,
+    lengths: Array,
+) -> None:  # fmt: skip
+    for article in range(len(lengths)):
         first, length = starts[article], lengths[article]
-        weights = np.empty(length, np.float32)
+        if length and states.shape[1]:
+            _attend(attended[article], states[first : first + length], query[article])
         for word in range(length):
-            weights[word] = _dot(states[first + word], query[article])
-        weights = np.exp(weights - weights.max())
-        weights /= weights.sum()
-        shares = np.ones(length, np.float32)
-        shares[0] = shares[-1] = 0.5
-        shares /= shares.sum()
-        for word in range(length):
-            _add(attended[article], weights[word], states[first + word])
-            _add(averaged[article], shares[word], table[ids[first + word]])
-    return attended, averaged
+            share = 0.5 if word in (0, length - 1) else 1.0
+            _add(averaged[article], f32(share / max(length - 1, 0.5)), table[ids[first + word]])
 
 
 @kernel
-def _dot(left: Array, right: Array) -> np.float32:
-    total = np.float32(0)
+def _attend(total: Array, states: Array, query: Array) -> None:
+    """An online softmax, so that each state is read once."""
+    peak, mass = _dot(states[0], query), f32(0)
+    for word in range(len(states)):
+        score = _dot(states[word], query)
+        if score > peak:
+            decay = np.exp(peak - score)
+            _scale(total, decay)
+            peak, mass = score, mass * decay
+        weight = np.exp(score - peak)
+        _add(total, weight, states[word])
+        mass += weight
+    _scale(total, f32(1) / mass)
+
+
+@kernel
+def _dot(left: Array, right: Array) -> f32:
+    total = f32(0)
     for index in range(len(left)):
         total += left[index] * right[index]
     return total
 
 
 @kernel
-def _add(total: Array, weight: np.float32, row: Array) -> None:
+def _add(total: Array, weight: f32, row: Array) -> None:
     for index in range(len(row)):
         total[index] += weight * row[index]
+
+
+@kernel
+def _scale(total: Array, factor: f32) -> None:
+    for index in range(len(total)):
+        total[index] *= factor

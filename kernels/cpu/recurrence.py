@@ -1,63 +1,79 @@
-"""c = σ(f) c + σ(i) tanh(g) and h = σ(o) tanh(c), where (i, f, g, o) = gates[word] + h W."""
+"""c = σ(f) c + σ(i) tanh(g) and h = σ(o) tanh(c), where (i, f, g, o) = gates[word] + h W.
+
+The table, the weights and the `h` that multiplies them are 16-bit integers. The rest is float32.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fenlei.kernels.cpu.jit import Array, kernel
-from fenlei.kernels.cpu.matmul import multiply, pack
+from fenlei.kernels.cpu.jit import Array, kernel, prefetch
+from fenlei.kernels.cpu.matmul import levels, multiply, pack, quantise
 
 _GROUP = 16  # Articles that step together: they share each pass over the weights, and stay in cache.
 f32 = np.float32
 
 
-def bilstm(gates: Tensor, weights: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
-    states = np.empty((len(ids), 2, weights.shape[3]), f32)
-    _bilstm(states, gates.numpy(), weights.numpy(), ids.numpy(), starts.numpy(), lengths.numpy())
-    return torch.from_numpy(states).flatten(1)
+def pack_bilstm(gates: Tensor, weights: Tensor) -> tuple[Array, Array, Array]:
+    table, table_scales = quantise(gates.flatten(2), 2**15 - 1, (0,))
+    panels, weight_scales = pack(weights.transpose(1, 2).flatten(2))
+    hidden = weights.shape[3]
+    halves = np.repeat(f32([0.5, 0.5, 1, 0.5]), hidden)  # σ(x) = (1 + tanh(x / 2)) / 2
+    return table, panels, halves * np.stack([table_scales, weight_scales / levels(hidden)], 1)
+
+
+def bilstm(table: Array, panels: Array, scales: Array, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
+    states = np.empty((len(ids), 2, table.shape[2] // 4), f32)
+    _bilstm(states, table, panels, scales, f32(levels(states.shape[2])), ids.numpy(), starts.numpy(), lengths.numpy())
+    return torch.from_numpy(states.reshape(len(ids), -1))
 
 
 @kernel
-def _bilstm(states: Array, gates: Array, weights: Array, ids: Array, starts: Array, lengths: Array) -> None:
+def _bilstm(
+    states: Array, table: Array, panels: Array, scales: Array, one: f32, ids: Array, starts: Array, lengths: Array
+) -> None:
     hidden = states.shape[2]
-    sums = np.empty((_GROUP, 4, hidden), f32)
+    h, c = np.empty((_GROUP, hidden), np.int16), np.empty((_GROUP, hidden), f32)
+    sums, gates = np.empty((_GROUP, 4 * hidden), np.int32), np.empty(4 * hidden, f32)
     for direction in range(2):
-        panels = pack(weights[direction])
+        stride = 1 - 2 * direction
         for first in range(0, len(lengths), _GROUP):
             group = lengths[first : first + _GROUP]
-            h, c = np.zeros((_GROUP, hidden), f32), np.zeros((_GROUP, hidden), f32)
-            rows = len(group)
+            h[:], c[:], rows = 0, 0, len(group)
             for step in range(group.max()):
                 while group[rows - 1] <= step:
                     rows -= 1
-                multiply(sums, h, panels, rows)
+                multiply(sums, h, panels[direction], rows)
                 for row in range(rows):
                     if step < group[row]:
-                        at = starts[first + row] + (group[row] - 1 - step if direction else step)
-                        _cell(h[row], c[row], sums[row], gates[ids[at], direction], states[at, direction])
+                        at = starts[first + row] + direction * (group[row] - 1) + stride * step
+                        if step + 1 < group[row]:
+                            prefetch(table[ids[at + stride], direction])
+                        _open(gates, table[ids[at], direction], sums[row], scales[direction])
+                        _cell(h[row], c[row], states[at, direction], gates, one)
 
 
 @kernel
-def _cell(h: Array, c: Array, sums: Array, gates: Array, state: Array) -> None:
-    for gate in range(4):
-        for unit in range(len(h)):
-            sums[gate, unit] += gates[gate, unit]
-    for unit in range(len(h)):
-        c[unit] = _sigmoid(sums[1, unit]) * c[unit] + _sigmoid(sums[0, unit]) * _tanh(sums[2, unit])
-    for unit in range(len(h)):
-        h[unit] = state[unit] = _sigmoid(sums[3, unit]) * _tanh(c[unit])
+def _open(gates: Array, word: Array, sums: Array, scales: Array) -> None:
+    for index in range(len(gates)):
+        gates[index] = _tanh(f32(word[index]) * scales[0, index] + f32(sums[index]) * scales[1, index])
+
+
+@kernel
+def _cell(h: Array, c: Array, state: Array, gates: Array, one: f32) -> None:
+    size = len(c)
+    i, f, g, o = gates, gates[size:], gates[2 * size :], gates[3 * size :]
+    for unit in range(size):
+        c[unit] = f32(0.5) * (f[unit] * c[unit] + c[unit] + i[unit] * g[unit] + g[unit])
+    for unit in range(size):
+        state[unit] = (f32(0.5) * o[unit] + f32(0.5)) * _tanh(c[unit])
+    for unit in range(size):
+        h[unit] = np.int32(np.rint(state[unit] * one))
 
 
 @kernel
 def _tanh(x: f32) -> f32:
-    """Lambert's continued fraction to nine terms, which vectorises. It is within 1e-5, and reaches 1 at 6.29."""
-    x = min(max(x, f32(-6.29)), f32(6.29))
+    """A minimax rational fit, which vectorises. It is within 6e-5, and reaches 1 at 5.3."""
+    x = min(max(x, f32(-5.3)), f32(5.3))
     s = x * x
-    above = (((s + f32(990)) * s + f32(135135)) * s + f32(4729725)) * s + f32(34459425)
-    below = (((f32(45) * s + f32(13860)) * s + f32(945945)) * s + f32(16216200)) * s + f32(34459425)
-    return x * above / below
-
-
-@kernel
-def _sigmoid(x: f32) -> f32:
-    return f32(0.5) * _tanh(f32(0.5) * x) + f32(0.5)
+    return x * ((s + f32(160.8377)) * s + f32(1596.7602)) / ((f32(19.7097) * s + f32(692.0735)) * s + f32(1597.1738))

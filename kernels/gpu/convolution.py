@@ -1,4 +1,4 @@
-"""Three times over: convolve, add a bias, ReLU and max-pool. The first convolution is a sum of table rows.
+"""Once or three times: convolve, add a bias, ReLU and max-pool. The first convolution is a sum of table rows.
 
 One program takes one article through all three. A convolution needs its neighbours' rows, which other warps
 hold, so each layer hands its output to the next through a scratch buffer that stays in cache.
@@ -12,6 +12,10 @@ from torch import Tensor
 GATHER, BLOCK, WARPS = 32, 64, 4
 
 
+def pack_convolve(taps: Tensor, weights: Tensor, biases: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return taps.half().contiguous(), weights.half().contiguous(), biases
+
+
 @torch.library.custom_op("fenlei::convolve", mutates_args=())
 def convolve(taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
     _, width, channels = taps.shape
@@ -19,7 +23,7 @@ def convolve(taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts:
     halves, quarters = taps.new_empty(2, len(ids), channels)
     convolution_kernel[(len(lengths),)](
         summaries, halves, quarters, taps, weights, biases, ids, starts, lengths,
-        WIDTH=width, CHANNELS=channels, GATHER=GATHER, BLOCK=BLOCK, num_warps=WARPS,
+        WIDTH=width, CHANNELS=channels, STACKED=len(weights) > 0, GATHER=GATHER, BLOCK=BLOCK, num_warps=WARPS,
     )  # fmt: skip
     return summaries
 
@@ -32,23 +36,36 @@ def _output(taps: Tensor, weights: Tensor, biases: Tensor, ids: Tensor, starts: 
 @triton.jit
 def convolution_kernel(
     summaries, halves, quarters, taps, weights, biases, ids, starts, lengths,
-    WIDTH: tl.constexpr, CHANNELS: tl.constexpr, GATHER: tl.constexpr, BLOCK: tl.constexpr,
+    WIDTH: tl.constexpr, CHANNELS: tl.constexpr, STACKED: tl.constexpr, GATHER: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     article = tl.program_id(0)
     start, length = tl.load(starts + article).to(tl.int64), tl.load(lengths + article)
-    half, quarter = (length + 1) // 2, (length + 3) // 4
+    half = (length + 1) // 2
     ids, halves, quarters = ids + start, halves + start * CHANNELS, quarters + start * CHANNELS
     channels = tl.arange(0, CHANNELS)[None, :]
 
+    summary = tl.zeros((1, CHANNELS), tl.float32)
     done = 0
     while done < half:
         pairs = done + tl.arange(0, GATHER)[:, None]
         even = _sum_taps(taps, biases, ids, 2 * pairs, length, WIDTH, CHANNELS)
         odd = _sum_taps(taps, biases, ids, 2 * pairs + 1, length, WIDTH, CHANNELS)
-        tl.store(halves + pairs * CHANNELS + channels, tl.maximum(even, odd), pairs < half)
+        if STACKED:
+            tl.store(halves + pairs * CHANNELS + channels, tl.maximum(even, odd), pairs < half)
+        else:
+            summary = tl.maximum(summary, tl.max(tl.maximum(even, odd), 0, keep_dims=True))
         done += GATHER
-    tl.debug_barrier()
+    if STACKED:
+        summary = _later_layers(halves, quarters, weights, biases, half, WIDTH, CHANNELS, BLOCK)
+    tl.store(summaries + article * CHANNELS + channels, summary)
 
+
+@triton.jit
+def _later_layers(
+    halves, quarters, weights, biases, half, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, BLOCK: tl.constexpr
+):
+    quarter, channels = (half + 1) // 2, tl.arange(0, CHANNELS)[None, :]
+    tl.debug_barrier()
     done = 0
     while done < half:
         features = _layer(halves, weights, biases + CHANNELS, done, half, WIDTH, CHANNELS, BLOCK)
@@ -65,7 +82,7 @@ def convolution_kernel(
         features = _layer(quarters, weights, biases + 2 * CHANNELS, done, quarter, WIDTH, CHANNELS, BLOCK)
         summary = tl.maximum(summary, tl.max(features, 0, keep_dims=True))
         done += BLOCK
-    tl.store(summaries + article * CHANNELS + channels, summary)
+    return summary
 
 
 @triton.jit

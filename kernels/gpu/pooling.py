@@ -36,7 +36,8 @@ def pooling_kernel(
     article = tl.program_id(0)
     start, length = tl.load(starts + article).to(tl.int64), tl.load(lengths + article)
     if length > 0:
-        _attend(attended + article * SIZE, states + start * SIZE, query + article * SIZE, length, SIZE, BLOCK)
+        if SIZE > 0:
+            _attend(attended + article * SIZE, states + start * SIZE, query + article * SIZE, length, SIZE, BLOCK)
         for column in tl.static_range(0, COLUMNS, 16):
             _average(averaged + article * COLUMNS, table, ids + start, length, column + tl.arange(0, 16), COLUMNS)
 

@@ -33,6 +33,10 @@ def choose_tiling(articles: int, device: torch.device) -> Tiling:
     return WIDE if hopper and articles >= 2048 else NARROW
 
 
+def pack_bilstm(gates: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    return gates.half().contiguous(), weights.half().contiguous()
+
+
 @torch.library.custom_op("fenlei::bilstm", mutates_args=())
 def bilstm(gates: Tensor, weights: Tensor, ids: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
     states = _output(gates, weights, ids)

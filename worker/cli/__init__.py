@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
-from fenlei.cli import learning, serving
+from fenlei.cli import serving
+from fenlei.cli.inspecting import evaluate, explain
 from fenlei.cli.labelling import classify
+from fenlei.cli.learning import train
 from fenlei.cli.producing import enqueue, status
 from fenlei.model.errors import BrokenEngine, UsageError
 
@@ -40,7 +42,7 @@ def _failure(message: str, status: int = 1) -> click.ClickException:
 
 @click.group(
     cls=_Commands,
-    commands=[classify, enqueue, status, *serving.COMMANDS, *learning.COMMANDS],
+    commands=[classify, enqueue, status, train, evaluate, explain, *serving.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="fenlei")

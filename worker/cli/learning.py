@@ -1,62 +1,87 @@
-"""`fenlei train` and `fenlei evaluate`."""
+"""`fenlei train`."""
 
-import json
 import logging
-from dataclasses import asdict
-from itertools import tee
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fenlei.cli.inputs import reads_files
-from fenlei.settings import INFERENCE, Settings, options
+from fenlei.model.architectures import ARCHITECTURES
+from fenlei.model.errors import UsageError
+from fenlei.model.recipe import Recipe
+from fenlei.settings import options
 
 if TYPE_CHECKING:
     from fenlei.files import Inputs
 
 log = logging.getLogger(__name__)
+_FOLDER = {"type": click.Path(path_type=Path), "metavar": "DIR"}
 
 
 @click.command()
 @reads_files()
+@click.option("--out", required=True, help="A new folder for the model.", **_FOLDER)
+@click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help=f"The architecture.  [default: {Recipe.arch}]")
+@click.option("--from", "base", type=click.Path(path_type=Path), metavar="DIR|bundled", help="Fine-tune this model.")
+@click.option("--vectors", metavar="FILE|DIR|bundled|random", help="Word vectors to start from.  [default: bundled]")
+@click.option("--encoder", metavar="NAME", help="Make the word vectors with this Hugging Face encoder.")
+@click.option("--freeze-vectors", is_flag=True, help="Leave the word vectors as they start.")
+@click.option("--dictionary", metavar="FILE", help="Words to keep whole, one a line, as in jieba's user dictionary.")
 @click.option(
-    "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="A new folder for the model."
+    "--epochs", type=click.IntRange(1), metavar="N", help="At most.  [default: 2 to 12, by the corpus's size]"
 )
-@click.option("--epochs", type=click.IntRange(1), default=5, show_default=True, metavar="N")
-@click.option("--encoder", metavar="NAME", help="Start the word vectors from this Hugging Face sentence encoder.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, metavar="N")
-@options("device")
-def train(inputs: "Inputs", out: Path, device: str, **recipe: Any) -> None:
-    """Train a model on JSON Lines with `label`, and `text`, `title` or both."""
+@click.option(
+    "--words", type=click.IntRange(1), default=Recipe.words, show_default=True, help="The vocabulary's limit."
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="For the split and all else that is random."
+)
+@click.option("--terms", metavar="TEXT", help="The terms of use of these articles, to record in the model.")
+@options("device", "cores")
+def train(
+    inputs: "Inputs", out: Path, base: Path | None, vectors: str | None, encoder: str | None, dictionary: str | None,
+    terms: str | None, device: str, cores: int, **choices: Any,
+) -> None:  # fmt: skip
+    """Train a model on labelled articles. If it is interrupted, the same command resumes."""
+    if sum(map(bool, (base, vectors, encoder))) > 1:
+        raise UsageError("--from, --vectors and --encoder each say where the word vectors come from; give one")
+
+    import torch
+
+    from fenlei.files.lexicons import read_dictionary, read_vectors
     from fenlei.model import bundle, training
+    from fenlei.model import vectors as sources
+    from fenlei.model.checkpoint import Checkpoint
     from fenlei.model.engine import find_device
+    from fenlei.model.network import Sizes
 
     bundle.require_vacant(out)
-    records = ((article.error or article.text, label) for article, label in inputs.labelled())
-    bundle.save(training.train(records, training.Recipe(**recipe), find_device(device)), out)
-    log.info("Saved the model in %s", out)
-
-
-@click.command()
-@reads_files()
-@click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
-@options(*INFERENCE)
-def evaluate(inputs: "Inputs", as_json: bool, **settings: Any) -> None:
-    """Score a model on labelled JSON Lines."""
-    from fenlei.classifier import Classifier
-    from fenlei.model import evaluation
-
-    classifier = Classifier.from_settings(Settings(**settings))
-    rows, answers = tee(inputs.labelled())
-    results = classifier.label(article for article, _ in rows)
-    pairs = ((truth, result.get("label")) for result, (_, truth) in zip(results, answers, strict=True))
-    scores = evaluation.evaluate(pairs, classifier.labeller.labels)
-    if as_json:
-        click.echo(json.dumps(asdict(scores)))
+    torch.set_num_threads(cores)
+    place = find_device(device)
+    recipe = Recipe(**{name: value for name, value in choices.items() if value is not None})
+    recipe = replace(recipe, user_words=read_dictionary(dictionary) if dictionary else ())
+    parent = bundle.load(base) if base else None
+    if parent:
+        if choices["arch"] not in (None, parent.network.sizes.arch):
+            raise UsageError(f"--from keeps the architecture, {parent.network.sizes.arch}; for another, use --vectors")
+        start = sources.from_bundle(parent, "weights")
+    elif encoder:
+        start = sources.from_encoder(encoder, place)
+    elif vectors == "random":
+        start = sources.RANDOM
+    elif vectors in (None, "bundled") or Path(vectors).is_dir():
+        start = sources.from_bundle(bundle.load(Path(vectors) if vectors else None))
     else:
-        click.echo(f"accuracy  {scores.accuracy:.2%}\nmacro-F1  {scores.macro_f1:.2%}")
-        click.echo(f"articles  {scores.count:,}, of which {scores.errors:,} got an error")
+        start = sources.from_table(partial(read_vectors, vectors, Sizes.vector, recipe.words), Path(vectors).name)
+    for source in start.inherited:
+        log.info("This model inherits %(source)s. Terms: %(terms)s", source)
 
-
-COMMANDS = (train, evaluate)
+    checkpoint = Checkpoint(Path(f"{out.resolve()}.checkpoint"))
+    records = ((article.error or article.text, label) for article, label in inputs.labelled())
+    trained = training.train(records, recipe, start, place, parent, checkpoint)
+    bundle.save(replace(trained, about=trained.about | {"terms": terms}), out)
+    checkpoint.path.unlink(missing_ok=True)
+    log.info("Saved the model in %s. Its suggested threshold is %s", out, trained.threshold or "unknown")
