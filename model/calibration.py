@@ -10,12 +10,10 @@ def calibrate(logits: Tensor, labels: Tensor) -> tuple[float, float]:
 
     As in Platt scaling, the labels are doubted a little, so that a few right answers can't argue for certainty.
     """
-    temperatures = torch.logspace(-2, 2, 81, base=2).tolist()
     doubt = 1 / (len(labels) + 2)
-    loss, temperature = min(
-        (float(F.cross_entropy(logits / t, labels, label_smoothing=doubt)), t) for t in temperatures
-    )
-    return temperature, loss
+    temperatures = torch.logspace(-2, 2, 81, base=2).tolist()
+    losses = {each: float(F.cross_entropy(logits / each, labels, label_smoothing=doubt)) for each in temperatures}
+    return min(losses.items(), key=lambda pair: pair[1])
 
 
 def suggest_threshold(logits: Tensor, labels: Tensor) -> float | None:

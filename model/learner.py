@@ -21,7 +21,10 @@ class Learner:
         self.teacher = train_teacher(corpus, recipe, device)
         self.precision = Precision(device)
         vectors, *self.layers = network.parameters()
-        groups = [{"params": self.layers}, {"params": [vectors], "eps": recipe.eps, "weight_decay": recipe.vdecay}]
+        groups: list[dict[str, Any]] = [
+            {"params": self.layers},
+            {"params": [vectors], "eps": recipe.eps, "weight_decay": recipe.vdecay},
+        ]
         self.optimiser = torch.optim.AdamW(groups, fused=True, weight_decay=recipe.decay)
         self.schedule = torch.optim.lr_scheduler.OneCycleLR(
             self.optimiser, [recipe.rate, recipe.vrate], total_steps=max(steps, 20), pct_start=0.15
@@ -31,6 +34,10 @@ class Learner:
         recipe, scaler = self.recipe, self.precision.scaler
         ids, lengths, labels = tensors(batch, self.device)
         self.network.train()
+        if self.schedule.last_epoch >= recipe.settle * self.schedule.total_steps:
+            for module in self.network.modules():
+                if isinstance(module, torch.nn.BatchNorm1d):
+                    module.eval()
         self.optimiser.zero_grad()
         targets = F.one_hot(labels, self.network.sizes.classes).float()
         shares = torch.tensor([example.share for example in batch], device=self.device)[:, None]

@@ -120,10 +120,12 @@ class Block(nn.Module):
         features = image[:, :, 0, overhang:].transpose(1, 2)
         if self.norm:
             rows = features.flatten(0, 1)
-            if self.training:  # Padding must stay out of the batch's statistics.
+            if self.norm.training:  # Padding must stay out of the batch's statistics.
                 words = real.flatten().nonzero()[:, 0]
                 rows = torch.zeros_like(rows).index_copy(0, words, self.norm(rows.index_select(0, words)))
-            features = (rows if self.training else self.norm(rows)).view_as(features)
+            else:
+                rows = self.norm(rows)
+            features = rows.view_as(features)
         return F.relu(features) * real[:, :, None]
 
 

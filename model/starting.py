@@ -27,7 +27,7 @@ def start(corpus: Corpus, recipe: Recipe, vectors: Vectors, base: Bundle | None 
     commonest = np.argsort(-counts, kind="stable")[: min(recipe.words, np.count_nonzero(counts))]
     own = [corpus.vocabulary[index] for index in commonest]
     known, rows = vectors.find(own)
-    ranked = chain(islice(own, np.count_nonzero(counts > 1)), known, own)
+    ranked = chain(own[: np.count_nonzero(counts > 1)], known, own)
     vocabulary = list(islice(dict.fromkeys(ranked), recipe.words))
 
     torch.manual_seed(recipe.seed)

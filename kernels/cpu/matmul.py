@@ -63,10 +63,8 @@ def _dot_pairs(builder: Any, left: Any, right: Any) -> Any:
     """left[0::2] * right[0::2] + left[1::2] * right[1::2], which x86 does in one instruction."""
     wide = ir.VectorType(ir.IntType(32), 2 * _LANES)
     products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-    even, odd = (ir.Constant(ir.VectorType(ir.IntType(32), _LANES), list(range(n, 2 * _LANES, 2))) for n in (0, 1))
-    return builder.add(
-        builder.shuffle_vector(products, products, even), builder.shuffle_vector(products, products, odd)
-    )
+    halves = (ir.Constant(ir.VectorType(ir.IntType(32), _LANES), list(range(n, 2 * _LANES, 2))) for n in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
 
 
 def _tile(rows: int, vectors: int) -> Any:

@@ -18,7 +18,7 @@ def pack_bilstm(gates: Tensor, weights: Tensor) -> tuple[Array, Array, Array]:
     table, table_scales = quantise(gates.flatten(2), 2**15 - 1, (0,))
     panels, weight_scales = pack(weights.transpose(1, 2).flatten(2))
     hidden = weights.shape[3]
-    halves = np.repeat(f32([0.5, 0.5, 1, 0.5]), hidden)  # σ(x) = (1 + tanh(x / 2)) / 2
+    halves = np.repeat(np.array([0.5, 0.5, 1, 0.5], f32), hidden)  # σ(x) = (1 + tanh(x / 2)) / 2
     return table, panels, halves * np.stack([table_scales, weight_scales / levels(hidden)], 1)
 
 

@@ -18,27 +18,21 @@ if TYPE_CHECKING:
     from fenlei.files import Inputs
 
 log = logging.getLogger(__name__)
-_FOLDER = {"type": click.Path(path_type=Path), "metavar": "DIR"}
+_PATH = click.Path(path_type=Path)
 
 
 @click.command()
 @reads_files()
-@click.option("--out", required=True, help="A new folder for the model.", **_FOLDER)
+@click.option("--out", required=True, type=_PATH, metavar="DIR", help="A new folder for the model.")
 @click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help=f"The architecture.  [default: {Recipe.arch}]")
-@click.option("--from", "base", type=click.Path(path_type=Path), metavar="DIR|bundled", help="Fine-tune this model.")
+@click.option("--from", "base", type=_PATH, metavar="DIR|bundled", help="Fine-tune this model.")
 @click.option("--vectors", metavar="FILE|DIR|bundled|random", help="Word vectors to start from.  [default: bundled]")
 @click.option("--encoder", metavar="NAME", help="Make the word vectors with this Hugging Face encoder.")
 @click.option("--freeze-vectors", is_flag=True, help="Leave the word vectors as they start.")
 @click.option("--dictionary", metavar="FILE", help="Words to keep whole, one a line, as in jieba's user dictionary.")
-@click.option(
-    "--epochs", type=click.IntRange(1), metavar="N", help="At most.  [default: 2 to 12, by the corpus's size]"
-)
-@click.option(
-    "--words", type=click.IntRange(1), default=Recipe.words, show_default=True, help="The vocabulary's limit."
-)
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="For the split and all else that is random."
-)
+@click.option("--epochs", type=click.IntRange(1), metavar="N", help="At most.  [default: 2 to 12, by corpus size]")
+@click.option("--words", type=click.IntRange(1), default=Recipe.words, show_default=True, help="Vocabulary, at most.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="For the split and all other chance.")
 @click.option("--terms", metavar="TEXT", help="The terms of use of these articles, to record in the model.")
 @options("device", "cores")
 def train(

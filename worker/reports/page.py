@@ -17,12 +17,8 @@ def render(evaluation: Evaluation, model: str, threshold: float | None) -> str:
     for (truth, label), count in evaluation.confusion.items():
         confused.update({truth: count, label: count} if truth != label else {})
     shown = sorted(scores.labels, key=lambda label: -confused[label])[:_MATRIX_LABELS]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
+    loader = jinja2.PackageLoader("fenlei.reports", "")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     templates.filters["percent"] = percent
     return templates.get_template("page.html").render(
         model=model,
