@@ -8,7 +8,7 @@ from itertools import islice
 from fenlei.articles import MAX_JOB_BYTES
 from fenlei.files.opening import Text
 from fenlei.files.rows import SAMPLE, Options, Row
-from fenlei.files.tables import Record, find_header, read_table, short_side, usual_width
+from fenlei.files.tables import Record, find_header, is_name, read_table, short_side, usual_width
 
 _SEPARATORS = ("\t", ",", ";", "|")
 _TYPED = ("，", "；")  # Typed with a Chinese keyboard. They fill ordinary prose, so only a header vouches for them.
@@ -35,14 +35,26 @@ def find_separator(head: str, chosen: Mapping[str, str], is_table: bool) -> str 
         return max(headers, key=lambda mark: (headers[mark], mark == ","))
     if "\t" in samples and short_side(samples["\t"]) is not None:
         return "\t"
+    for mark in ",;":
+        if mark in samples and _has_labels(samples[mark]):
+            return mark
     shapes = {mark: usual_width(samples[mark]) for mark in _SEPARATORS if mark in samples}
     for mark in sorted(shapes, key=lambda mark: -shapes[mark][1]):
         (width, share), first = shapes[mark], samples[mark][0][1]
-        # Prose has commas, and headlines have bars, but neither has an English header or three tabs in every line.
-        unlike_prose = width > 2 if mark == "\t" else "".join(first).isascii() and len(samples[mark]) > 1
+        # Prose has commas, and headlines have a bar, but neither has a header, or two tabs in every line.
+        headed = all(map(is_name, first)) and len(samples[mark]) > 1 and (mark != "|" or width > 2)
+        unlike_prose = headed or (mark == "\t" and width > 2)
         if width > 1 and (share > 0.5 if is_table or chosen else share > 0.9 and unlike_prose):
             return mark
     return "," if is_table else None
+
+
+def _has_labels(sample: list[Record]) -> bool:
+    """Whether every row has a number or one of a few words at one end, which prose with commas has not."""
+    if (side := short_side(sample)) is None or any(len(cells) < 2 for _, cells in sample):
+        return False
+    labels = {cells[-side].strip() for _, cells in sample}
+    return len(sample) > 3 and (2 * len(labels) <= len(sample) or all(map(str.isdecimal, labels)))
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:

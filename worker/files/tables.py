@@ -80,16 +80,12 @@ def read_table(
     if header := find_header(sample, chosen):
         spellings, sample = sample[-header.height][1], sample[1 - header.height :]
         spellings = [name.strip() for name in spellings[: _width(spellings)]]
-        chosen = _with_only_choice(spellings, chosen)
+        chosen = _with_only_choice(spellings, chosen, sample)
     elif text and any(UNDECODED in cell for cell in sample[0][1]) and short_side(sample) is None:
         raise UsageError(f"{file}, line {sample[0][0]}: {text.undecodable.message}")
     elif chosen and all(name.isdecimal() for name in chosen.values()):
         spellings = [""] * max(_width(cells) for _, cells in sample)
-    elif (
-        not chosen
-        and (side := short_side(sample)) is not None
-        and not _is_name(sample[0][1][side - 1], sample, 1 - side)
-    ):
+    elif not chosen and (side := short_side(sample)) is not None and not _has_names(sample, 1 - side):
         yield from _pairs(file, sample, records, side, text, joint)
         return
     elif not chosen and usual_width(sample)[0] == 1:
@@ -152,18 +148,25 @@ def _classes(file: str) -> dict[str, str]:
     return {str(number): name for number, name in enumerate(names)}
 
 
-def _with_only_choice(names: Sequence[str], chosen: Mapping[str, str]) -> Mapping[str, str]:
+def _with_only_choice(names: Sequence[str], chosen: Mapping[str, str], sample: Sequence[Record]) -> Mapping[str, str]:
     """In `label,review`, only one column can be the text."""
     unknown = [name for name in names if name and not roles_in([name], chosen)]
     if len(unknown) == 1 and not {"text", "title"} & (roles_in(names, chosen) | set(chosen)):
-        return {**chosen, "text": unknown[0]}
+        at = names.index(unknown[0])
+        if not "".join(cell for _, cells in sample for cell in cells[at : at + 1]).isascii():
+            return {**chosen, "text": unknown[0]}
     return chosen
 
 
-def _is_name(cell: str, sample: Sequence[Record], column: int) -> bool:
-    """Whether a cell is more like a column's name than like the texts in that column."""
-    typical = median([len(cells[column]) for _, cells in sample[1:] if len(cells) > column] or [0])
-    return len(cell.strip()) <= (20 if cell.isascii() else 4) and typical > (0 if cell.isascii() else 2 * len(cell))
+def is_name(cell: str) -> bool:
+    """Whether this is too short to be an article."""
+    return len(cell.strip()) <= (20 if cell.isascii() else 4)
+
+
+def _has_names(sample: Sequence[Record], column: int) -> bool:
+    """Whether the first of these pairs is a header with unknown names, going by the column of texts."""
+    first, *rest = (cells[column] for _, cells in sample if _width(cells) > 1)
+    return bool(rest) and is_name(first) and (first.isascii() or median(map(len, rest)) > 2 * len(first))
 
 
 def _unique(spellings: Sequence[str]) -> list[str]:
