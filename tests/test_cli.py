@@ -140,7 +140,8 @@ def test_an_interrupted_backfill_loses_and_repeats_nothing(classify, tmp_path, s
         process.stdin.flush()
         until(lambda: out.exists() and out.stat().st_size, 300)
         process.send_signal(stop)
-        assert (process.stderr.read(), process.wait()) == ((b"Error: interrupted\n", 130) if stop == 2 else (b"", -9))
+        ending = (b"Error: interrupted; --resume goes on from here\n", 130) if stop == signal.SIGINT else (b"", -stop)
+        assert (process.stderr.read(), process.wait()) == ending
     assert "going on after row" in classify("-", "--out", out, "--resume", stdin=data).stderr
     assert [json.loads(line)["id"] for line in out.read_text().splitlines()] == list(map(str, range(9000)))
 

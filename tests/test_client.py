@@ -156,6 +156,7 @@ def test_mistakes_get_one_line(run, tmp_path):
     for arguments, message in [
         (["status", down], "can't use Redis"),
         (["enqueue", path, down], "can't use Redis"),
+        (["enqueue", save(tmp_path, "cut.json", '["足球", "基金", {')], "at least 2 rows had been sent"),
         (["enqueue", path, "--url=secret"], "must look like"),
         (["enqueue", path, "--queue=a", "--stream=b"], "not both"),
         (["enqueue", path, "--stream=fenlei:news"], "colon"),

@@ -22,19 +22,20 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:
-            raise _failure("interrupted", 128 + signal.SIGINT) from None
-        except BrokenPipeError:
+        except KeyboardInterrupt as error:
+            raise _failure("interrupted", error, 128 + signal.SIGINT) from None
+        except BrokenPipeError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
-            raise _failure("the output was closed before the end", 128 + signal.SIGPIPE) from None
+            raise _failure("the output was closed before the end", error, 128 + signal.SIGPIPE) from None
         except (UsageError, BrokenEngine) as error:
-            raise _failure(str(error)) from error
+            raise _failure(str(error), error) from error
         except OSError as error:
-            raise _failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+            raise _failure(f"{error.filename}: {error.strerror}" if error.filename else str(error), error) from error
 
 
-def _failure(message: str, status: int = 1) -> click.ClickException:
+def _failure(message: str, cause: BaseException, status: int = 1) -> click.ClickException:
     """Messages quote users' files, so nothing in them may steer the terminal."""
+    message = "; ".join([message.rstrip("."), *getattr(cause, "__notes__", ())])
     failure = click.ClickException("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message))
     failure.exit_code = status  # type: ignore[misc]
     return failure

@@ -63,6 +63,7 @@ def classify(
             if resume:
                 earlier = resuming.resume(stream, form == "csv", rows, classifier.labeller.model, classifier.label)
             kept, tally = earlier.outcomes.total(), earlier.outcomes
-            reporting.write(reporting.outcomes(rows, classifier.label, tally), stream, form, earlier.header)
+            with reporting.on_failure(lambda: "--resume goes on from here" if out and tally else None):
+                reporting.write(reporting.outcomes(rows, classifier.label, tally), stream, form, earlier.header)
     after = f", going on after row {kept:,}" if kept else ""
     reporting.summarise(tally, f"Labelled {{}} into {out}{after}" if out else None)

@@ -58,7 +58,11 @@ def enqueue(inputs: "Inputs", url: str, wait: bool, form: str | None, job_size: 
     from fenlei.client import Client
 
     tally = reporting.Tally()
-    with _connected(url) as connection:
+
+    def how_far() -> str | None:
+        return f"at least {reporting.counted(tally.total(), 'row')} had been sent" if tally and not wait else None
+
+    with reporting.on_failure(how_far), _connected(url) as connection:
         client = Client(connection, **source)
         with reporting.reading(inputs, show_progress=not (wait and sys.stdout.isatty())) as rows:
             if wait:

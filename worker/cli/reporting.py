@@ -118,6 +118,17 @@ def write(results: Iterable[output.Outcome], stream: IO[bytes], form: str, heade
         stream.writelines(output.csv_lines(results, header) if form == "csv" else output.json_lines(results))
 
 
+@contextmanager
+def on_failure(advice: Callable[[], str | None]) -> Iterator[None]:
+    """Add to the one line that a run ends with if it stops part-way."""
+    try:
+        yield
+    except BaseException as error:
+        if note := advice():
+            error.add_note(note)
+        raise
+
+
 def summarise(tally: Tally, success: str | None) -> None:
     """Exit with status 1 if any row was bad. `success` says what happened to the others."""
     if success:
