@@ -30,7 +30,7 @@ from fenlei.metrics import Metrics
 from fenlei.model.errors import BrokenEngine, UsageError
 from fenlei.outages import Outages
 from fenlei.remote import Remote
-from fenlei.settings import Settings
+from fenlei.settings import MAX_CLAIM_SIZE, Settings
 from fenlei.sources.queue import QueueSource
 from fenlei.sources.source import Source
 from fenlei.sources.stream import StreamSource
@@ -119,7 +119,8 @@ class Worker(SimpleWorker):
 
         supervisor = Supervisor(sources, lanes, settings)
         # A GPU takes as long over one article as over hundreds. On the CPU, small claims keep the wait short.
-        claim_size = 512 if device.type == "cuda" else 64 * math.ceil(settings.cores / 8)
+        usual_size = 512 if device.type == "cuda" else min(128 * math.ceil(settings.cores / 8), MAX_CLAIM_SIZE)
+        claim_size = settings.claim_size or usual_size
         loop = Loop(sources, lanes, replace(policy, claim_size=claim_size), supervisor.spawn)
         cleanup.enter_context(Housekeeper(self, sources, loop, updater, metrics, with_scheduler))
         supervisor.spawn(None, partial(updater.watch, self._update_asked, self._stopping))

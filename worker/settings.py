@@ -13,6 +13,7 @@ from fenlei.model.errors import UsageError
 Command = TypeVar("Command", bound=Callable[..., Any])
 _SECONDS = {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS"}
 
+MAX_CLAIM_SIZE = 2048  # Lua can pass only a few values for each of so many to one command.
 INFERENCE = ("model", "device", "cores", "segmenter")  # The settings of any command that loads a model.
 
 
@@ -33,6 +34,12 @@ class Settings:
     url: str = _setting("redis://localhost:6379", "Redis, as a redis://, rediss:// or unix:// URL.", metavar="URL")
     stream: tuple[str, ...] = _setting((), "Serve the Stream fenlei:NAME. Repeatable.", multiple=True, metavar="NAME")
     burst: bool = _setting(False, "Exit when nothing is waiting.", is_flag=True)
+    claim_size: int | None = _setting(
+        None,
+        "The most jobs or entries that a lane takes at once, in place of 128 for each 8 cores, or 512 on a GPU.",
+        type=click.IntRange(1, MAX_CLAIM_SIZE),
+        metavar="N",
+    )
     lease: float = _setting(30.0, "How long a dead worker's claims wait before others take them.", **_SECONDS)
     hang_timeout: float = _setting(300.0, "Give up and exit if one step of a batch takes this long.", **_SECONDS)
     allow_callbacks: bool = _setting(

@@ -3,9 +3,10 @@
 import io
 import json
 import pickle
-import zlib
 from contextlib import suppress
 from typing import Any, NoReturn
+
+from isal import isal_zlib
 
 from fenlei.articles import MAX_JOB_BYTES, too_large
 from fenlei.model.errors import BadArticle
@@ -47,8 +48,9 @@ Format = type[Pickle] | type[Json]
 
 def decompress(data: bytes | None) -> bytes:
     """`data` is None if it was too large even to fetch."""
-    with suppress(zlib.error):  # RQ takes uncompressed data too.
-        data = data and zlib.decompressobj().decompress(data, MAX_JOB_BYTES + 1)
+    # RQ takes uncompressed data too. ISA-L inflates in two thirds of zlib's time.
+    with suppress(isal_zlib.error):  # type: ignore[arg-type]
+        data = data and isal_zlib.decompressobj().decompress(data, MAX_JOB_BYTES + 1)
     if data is None or len(data) > MAX_JOB_BYTES:
         raise too_large("job", MAX_JOB_BYTES)
     return data
