@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import fenlei
+from fenlei import housekeeping
 from fenlei.labeller import Labeller
 from fenlei.model.errors import BrokenEngine
 from fenlei.model.text import clean
@@ -64,6 +65,7 @@ def classifier(bundle=None):
 
 class Worker(fenlei.Worker):
     def load_classifier(self, settings):
+        housekeeping.SUMMARY_SECONDS = float(os.environ.get("FENLEI_TEST_SUMMARY", housekeeping.SUMMARY_SECONDS))
         return classifier(settings.model)
 
 

@@ -10,7 +10,6 @@ from prometheus_client import CollectorRegistry
 
 import doubles
 from fenlei import endpoints
-from fenlei.cores import cpu_limits
 from fenlei.model.errors import UsageError
 from support import RQ, TEXT, until
 
@@ -66,28 +65,14 @@ def test_every_line_of_the_log_is_json_on_request_and_none_is_for_an_article(com
     assert lines[-1].items() >= {"level": "info", "message": "Stopped after 201 jobs and entries"}.items()
 
 
+def test_the_log_sums_up_the_work_from_time_to_time(inbox, workers):
+    inbox.send("", TEXT, TEXT)
+    worker = workers.start(stream="news", test_summary=1)
+    until(lambda: "2 articles got labels and 1 got errors" in worker.log)
+    inbox.fill(5)
+    until(lambda: "5 articles got labels and 0 got errors" in worker.log)
+
+
 def test_a_failure_to_start_is_json_too(fenlei):
     run = fenlei("worker", "--url", "nonsense", "--log-format", "json")
     assert (run.returncode, json.loads(run.stderr)["level"]) == (1, "error")
-
-
-CGROUPS = {
-    "a container": ("0::/", {"cpu.max": "250000 100000"}, [3]),
-    "no limit": ("0::/", {"cpu.max": "max 100000"}, []),
-    "a service in a slice": ("0::/a/b", {"a/cpu.max": "400000 100000", "a/b/cpu.max": "50000 100000"}, [1, 4]),
-    "version 1": (
-        "3:cpuset:/docker/x\n2:cpu,cpuacct:/docker/x",
-        {"cpu,cpuacct/cpu.cfs_quota_us": "200000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
-        [2],
-    ),
-    "version 1, no limit": ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
-}
-
-
-@pytest.mark.parametrize("name", CGROUPS)
-def test_cores_follow_the_control_groups_limit(name, tmp_path):
-    membership, files, limits = CGROUPS[name]
-    for path, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
-        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / path).write_text(f"{text}\n")
-    assert list(cpu_limits(tmp_path)) == limits

@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import fields
+from pathlib import Path
 
 import pytest
 from rq import Queue
@@ -57,9 +59,26 @@ def test_a_missing_gpu_or_model_is_a_clear_error(workers):
         assert "Traceback" not in worker.log
 
 
+def test_the_manual_lists_every_option():
+    manual = (Path(__file__).parent.parent / "docs/worker.md").read_text()
+    assert [
+        setting.name for setting in fields(Settings) if f"| `--{setting.name.replace('_', '-')}" not in manual
+    ] == []
+
+
 def test_each_gpu_gets_a_worker_with_its_own_cores_and_port():
     commands = gpus.commands(["worker", "news", "--device=cuda"], Settings(cores=16, metrics_port=9000), 2)
     assert commands[1][4:] == ["worker", "news", "--device=cuda", "--device=cuda:1", "--cores=8", "--metrics-port=9001"]
+
+
+def test_sighup_reaches_each_gpus_worker(workers, tmp_path):
+    children = [["sh", "-c", f"trap 'exit 0' HUP; touch {name}; while sleep 0.05; do :; done"] for name in "ab"]
+    parent = workers.run([sys.executable, "-Pc", f"from fenlei import gpus; exit(gpus.run_together({children}))"])
+    until(lambda: (tmp_path / "a").exists() and (tmp_path / "b").exists())
+    status = Path(f"/proc/{parent.process.pid}/status")
+    until(lambda: int(status.read_text().partition("SigCgt:")[2].split()[0], 16) & 1)  # It is catching SIGHUP.
+    parent.process.send_signal(signal.SIGHUP)
+    assert parent.wait() == 0
 
 
 @pytest.mark.parametrize(("children", "status"), [(["true", "true"], 0), (["sleep 600", "false"], 1)])

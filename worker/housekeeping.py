@@ -28,7 +28,7 @@ from fenlei.updates import Updater
 log = logging.getLogger(__name__)
 
 _REGISTRATION_SECONDS = 60  # How long a killed worker lingers in `rq info`.
-_SUMMARY_SECONDS = 60
+SUMMARY_SECONDS = 60
 
 
 class Housekeeper:
@@ -125,7 +125,7 @@ class Housekeeper:
 
     def _summarise(self) -> None:
         seconds = time.monotonic() - self._summarised_at
-        if seconds >= _SUMMARY_SECONDS:
+        if seconds >= SUMMARY_SECONDS:
             before, self._summarised, self._summarised_at = self._summarised, self._metrics.totals(), time.monotonic()
             labelled, failed = (total - earlier for total, earlier in zip(self._summarised, before, strict=True))
             if labelled or failed:

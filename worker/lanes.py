@@ -40,7 +40,7 @@ class Lane:
 
     def equip(self, labeller: Labeller) -> None:
         if labeller is not self._labeller:
-            self._ask(Clerk.use, labeller)
+            self._step(partial(self._clerk.call, Clerk.use, labeller))
             self._labeller = labeller
 
     def serve(self) -> None:
@@ -48,7 +48,7 @@ class Lane:
         self.equip(classifier.labeller)
         while self.held:
             with stages["prepare"].time():
-                tokens = self._ask(Clerk.prepare)
+                tokens = self._step(partial(self._clerk.call, Clerk.prepare))
             with stages["model"].time():
                 probabilities = self._step(partial(classifier.engine.score, tokens))
             with stages["commit"].time():
@@ -63,6 +63,7 @@ class Lane:
     def _ask(
         self, method: Callable[Concatenate[Clerk, Arguments], Value], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Value:
+        """For steps that use Redis, and only those, since success here is taken for the end of an outage."""
         return self._outages.retry(partial(self._step, partial(self._clerk.call, method, *args, **kwargs)))
 
     def _step(self, step: Callable[[], Value]) -> Value:
