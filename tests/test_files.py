@@ -1,5 +1,6 @@
 """Particular files: the odd, the ambiguous and the damaged."""
 
+import gzip
 import io
 import json
 import lzma
@@ -41,6 +42,8 @@ READ = {
     "segmented fastText": ("a.txt", "国足 战胜 对手 ， NBA live 开赛\t__label__体育\n", ["国足战胜对手，NBA live开赛"]),
     "a bad JSON line": ("a.jsonl", f'{{oops\n"{A}"\n7\n{{"x": 1}}\n{{"text": "{B}"}}', [BAD, A, BAD, BAD, B]),
     "NaN and half an emoji": ("a.json", f'[{{"title": NaN, "text": "{A}\\ud83d"}}, 12345]', [f"{A}\ud83d", BAD]),
+    "a feed with a title": ("a.json", json.dumps({"title": "晚报", "items": [{"text": A}, {"text": B}]}), [A, B]),
+    "an article with comments": ("a.json", json.dumps({"text": A, "comments": [{"text": B}]}), [A]),
     "escaped strings": ("a", json_lines([A, B], ensure_ascii=True), [A, B]),
     "an HTML file": ("a.html", f"<p>{A}</p>\n<p>{B}</p>", [f"<p>{A}</p>\n<p>{B}</p>"]),
     "only a header": ("a.csv", "id,text\n", []),
@@ -190,3 +193,10 @@ def test_folders(tmp_path):
     assert [label for *_, label in labelled(tmp_path / "体育", tmp_path / "体育")] == ["体育"] * 6
     with pytest.raises(UsageError, match="folder of that name"):
         labelled(tmp_path / "体育")
+
+
+def test_text_files_at_the_top_of_a_folder_are_articles_unless_they_hold_rows(tmp_path):
+    save(tmp_path, "1.txt", f"体育\t上{A}\r\n财经\t{B}\r\n".encode("utf-16"))
+    save(tmp_path, "2.txt.gz", gzip.compress(f"\t{A}\n\t{B}".encode("gbk")))
+    save(tmp_path, "3.txt", b"\x89PNG\r\n\x1a\n\0\0")
+    assert texts(tmp_path) == [f"上{A}", B, f"\t{A}\n\t{B}", BAD]

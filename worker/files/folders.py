@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def read_folder(folder: str, options: Options, one_of_many: bool) -> Iterator[Ro
     for path in _walk(root, frozenset()):
         top, *below = path.parts[len(root.parts) :]
         label = top.strip() if below else root.resolve().name if one_of_many else None
-        if suffix(path.name) in DATA_SUFFIXES or (not below and _may_be_data(path, has_classes)):
+        if suffix(path.name) in DATA_SUFFIXES or (not below and _may_be_data(path, options, has_classes)):
             rows = _data(path, options)
         else:
             rows = _article(path, whole)
@@ -34,13 +35,14 @@ def read_folder(folder: str, options: Options, one_of_many: bool) -> Iterator[Ro
             yield row
 
 
-def _may_be_data(path: Path, has_classes: bool) -> bool:
-    if suffix(path.name) not in (".txt", "") or not os.access(path, os.R_OK):
+def _may_be_data(path: Path, options: Options, has_classes: bool) -> bool:
+    if suffix(path.name) not in (".txt", ""):
         return False
-    if has_classes or path.stat().st_size > _DATA_BYTES or path.suffix.lower() != suffix(path.name):
-        return True
-    lines = [line.strip() for line in path.read_bytes().splitlines() if line.strip()]
-    return len(lines) > 1 and all(b"\t" in line or b"__label__" in line for line in lines)
+    with suppress(UsageError), open_file(str(path)) as file:  # If it can't be read, it becomes a bad article.
+        lines = [line.strip() for line in file.text(options.encoding).head.split("\n") if line.strip()]
+        marked = sum("\t" in line or "__label__" in line for line in lines)
+        return has_classes or len(file.head) > _DATA_BYTES or (len(lines) > 1 and marked > 0.9 * len(lines))
+    return False
 
 
 def _data(path: Path, options: Options) -> Iterator[Row]:

@@ -33,13 +33,16 @@ def looks_like_json(head: str) -> bool:
 
 
 def read_json(text: Text, options: Options) -> Iterator[Row]:
-    values = _unwrapped(_document(text) if _DOCUMENT.match(text.head) else _lines(text), options)
+    values = _document(text) if _DOCUMENT.match(text.head) else _lines(text)
     sample, cut_short = list[Value](), list[UsageError]()
     try:
         sample.extend(islice(values, SAMPLE))
     except UsageError as error:  # The rows above the damage still count.
         cut_short.append(error)
-    _check_columns(text, [value for _, value, decoded in sample if isinstance(value, dict) and decoded], options)
+    if len(sample) == 1:
+        sample = _unwrapped(sample[0], options)
+    objects = [value for _, value, decoded in sample[:SAMPLE] if isinstance(value, dict) and decoded]
+    _check_columns(text, objects, options)
 
     @lru_cache(256)
     def columns_of(names: tuple[str, ...]) -> Columns:
@@ -113,14 +116,14 @@ def _document(text: Text) -> Iterator[Value]:
         buffer, at, ended = buffer[at:] + more, 0, not more
 
 
-def _unwrapped(values: Iterator[Value], options: Options) -> Iterator[Value]:
-    """Exports and API replies hold their rows in an object, as in {"RECORDS": [...]}."""
-    for line, value, decoded in islice(values, 1):
-        members = value.values() if isinstance(value, dict) else ()
-        lists = [member for member in members if isinstance(member, list) and member and isinstance(member[0], dict)]
-        if len(lists) == 1 and not roles_in(value, options.columns) & {"text", "title"}:
-            for item in lists[0]:
-                yield line, item, decoded or UNDECODED not in json.dumps(item, ensure_ascii=False)
-        else:
-            yield line, value, decoded
-    yield from values
+def _unwrapped(only: Value, options: Options) -> list[Value]:
+    """Exports and API replies hold their rows in an object, as in {"RECORDS": [...]}, which may have a title."""
+    line, value, decoded = only
+    members = value.values() if isinstance(value, dict) else ()
+    lists = [member for member in members if isinstance(member, list) and member and isinstance(member[0], dict)]
+    if len(lists) != 1:
+        return [only]
+    outer, inner = (roles_in(names, options.columns) & {"text", "title"} for names in (value, lists[0][0]))
+    if "text" in outer or (outer and not inner):
+        return [only]
+    return [(line, item, decoded or UNDECODED not in json.dumps(item, ensure_ascii=False)) for item in lists[0]]
