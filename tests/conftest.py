@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from rq import Queue
 
 from fenlei.private_redis import PrivateRedis
 from inboxes import Inbox
@@ -57,6 +58,11 @@ def server():
 @pytest.fixture
 def redis(server):
     return server.client
+
+
+@pytest.fixture
+def queue(redis):
+    return Queue("news", redis)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from fenlei.cli.demonstration import SAMPLES
 ARTICLES = [json.loads(line) for line in SAMPLES.read_text("utf-8").splitlines()]
 TEXT = ARTICLES[0]["text"]
 DEPLOY = Path(__file__).parent.parent / "deploy"
+F = "fenlei.classify"
 RQ = [sys.executable, "-P", "-m", "rq.cli"]
 
 
@@ -47,6 +48,11 @@ def get(port, path):
 def results(redis, stream="news"):
     entries = redis.xrange(f"fenlei:{stream}:results")
     return [{name.decode(): value.decode(errors="replace") for name, value in fields.items()} for _, fields in entries]
+
+
+def failure(job):
+    assert job.get_status() == "failed"
+    return job.latest_result().exc_string
 
 
 def keys(redis):

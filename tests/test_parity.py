@@ -16,9 +16,8 @@ from rq.serializers import JSONSerializer
 
 import doubles
 import fenlei
-from support import TEXT
+from support import TEXT, F
 
-F = "fenlei.classify"
 VARYING = {"worker_name", "execution_id", "execution_started_at", "execution_ended_at", "last_heartbeat"}
 
 
