@@ -24,7 +24,7 @@ from fenlei.articles import MAX_ARTICLE_BYTES, read_articles
 from fenlei.cli import main
 from fenlei.private_redis import PrivateRedis
 from harness import rate, spread
-from whole_job import running
+from whole_job import running, worker_command
 
 FENLEI = [sys.executable, "-P", "-m", "fenlei"]
 REPEATS = 3
@@ -42,6 +42,8 @@ def measure(setup):
         with patch.object(Classifier, "from_settings", lambda _: classifier):
             results["classify"] = {name: _command(len(texts), "classify", path) for name, path in paths.items()}
             results["classify"]["jsonl_to_csv"] = _command(len(texts), "classify", paths["jsonl"], "--format=csv")
+            results["evaluate"] = _command(len(texts), "evaluate", paths["tabbed.txt"], f"--report={folder}/page.html")
+        results["explain"] = _run(["explain", f"--text={texts[0]}"])
         return results | _through_redis(setup, texts, paths["jsonl"])
 
 
@@ -144,9 +146,7 @@ def _through_redis(setup, texts, path):
     with PrivateRedis() as redis:
         command = ["enqueue", path, f"--url={redis.url}"]
         sending = {name: _command(count, *command, f"--{name}=news", after=redis.client.flushall) for name in sources}
-        device = "cuda:0" if setup.device == "cuda" else setup.device
-        worker = [*FENLEI[1:], "worker", "news", "--stream=news", f"--url={redis.url}", f"--device={device}"]
-        with running(redis, [*worker, "--metrics-port=0"]):
+        with running(redis, worker_command(redis, setup)):
             clients = {name: Client(redis.client, **{name: "news"}) for name in sources}
 
             def in_jobs_of(size):

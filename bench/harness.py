@@ -49,9 +49,15 @@ def spread(rates):
     return {"median": round(statistics.median(rates), 1), "min": round(min(rates), 1), "max": round(max(rates), 1)}
 
 
-def rate(function, items, repeats=5):
-    """Items a second over several runs of `function`, after one to warm up."""
-    function()
+def percentiles(times):
+    cuts = statistics.quantiles(times, n=100, method="inclusive")
+    return {"median": round(cuts[49], 2), "p99": round(cuts[98], 2)}
+
+
+def rate(function, items, repeats=5, warm=False):
+    """Items a second over several runs of `function`, after one to warm it up."""
+    if not warm:
+        function()
     rates = []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -80,7 +86,7 @@ def _machine(setup):
         cpu = next(line.partition(": ")[2] for line in lines if line.startswith("model name"))
     server = subprocess.run([find_server(), "--version"], capture_output=True, text=True, check=True).stdout
     versions = {"python": platform.python_version(), "redis-server": server.partition("v=")[2].split()[0]}
-    for package in ("torch", "triton", "numba", "rq", "redis", "rjieba", "jieba"):
+    for package in ("torch", "triton", "numba", "rq", "redis", "rjieba", "jieba", "onnxruntime", "openvino", "mosec"):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return {"gpu": gpu_name(setup), "cpu": cpu, "cores": Settings().cores, "versions": versions}

@@ -10,21 +10,31 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 import harness
 
-# Each step, and its seconds on a GPU, where the whole must fit in eight minutes.
 STEPS = {
-    "checks": ("device_checks.check", 130),
-    "model": ("model_rate.measure", 110),
-    "kernels": ("kernel_times.measure", 30),
-    "job": ("whole_job.measure", 200),
-    "queues": ("whole_job.measure_queues", None),
-    "redis_bytes": ("whole_job.measure_memory", None),
+    "checks": "device_checks.check",
+    "model": "model_rate.measure",
+    "kernels": "kernel_times.measure",
+    "job": "whole_job.measure",
+    "text": "text_rate.measure",
+    "stack": "best_stack.measure",
+    "architectures": "model_rate.measure_architectures",
+    "footprint": "footprint.measure",
+    "queues": "whole_job.measure_queues",
+    "redis_bytes": "whole_job.measure_memory",
+    "files": "file_rates.measure",
+    "operations": "operations.measure",
+    "model_card": "accuracy.model_card",
+    "fine_tuning": "accuracy.fine_tuning",
+    "headlines": "accuracy.headlines",
 }
+GPU_SECONDS = {"checks": 150, "model": 110, "kernels": 30, "job": 180}  # The whole must fit in eight minutes.
 
 
 @click.command()
@@ -34,16 +44,17 @@ STEPS = {
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies the size of every input.")
 @click.option("--out", type=click.Path(path_type=Path), default="bench/results", show_default=True)
 def main(steps, device, articles, scale, out):
+    """Run the usual steps, or only STEPS, whose results then join those already in the file."""
     setup = harness.Setup(device, articles, scale)
     name = re.sub(r"\W+", "-", (harness.gpu_name(setup) or "cpu").lower())
-    usual = [step for step, (_, limit) in STEPS.items() if (limit if setup.on_gpu else step != "checks")]
-    results = {}
-    for step in steps or usual:
-        function, limit = STEPS[step]
+    left_out = {"checks", "model_card", "fine_tuning", "headlines", *([] if find_spec("mosec") else ["stack"])}
+    path, results = out / f"{name}.json", {}
+    earlier = json.loads(path.read_text()) if steps and path.exists() else {}
+    for step in steps or (GPU_SECONDS if setup.on_gpu else [step for step in STEPS if step not in left_out]):
         began = time.monotonic()
-        results[step] = _isolated(function, setup, limit if setup.on_gpu else None)
+        results[step] = _isolated(STEPS[step], setup, GPU_SECONDS.get(step) if setup.on_gpu else None)
         click.echo(f"{step} ({time.monotonic() - began:.0f} s): {json.dumps(results[step], ensure_ascii=False)}")
-        harness.save(results, setup, out / f"{name}.json")
+        harness.save({step: earlier[step] for step in STEPS if step in earlier} | results, setup, path)
     if failed := [step for step, result in results.items() if "error" in result]:
         sys.exit(f"Failed: {', '.join(failed)}")
 

@@ -3,16 +3,17 @@
 import sys
 import warnings
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
-import torch
-
-from fenlei.model.network import pad
 
 
 def export(network, folder):
     """Write float32.onnx, and two int8 forms: integer convolutions are quicker on some processors than on others."""
+    import torch
     from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    from fenlei.model.network import pad
 
     example = pad([np.full(length, 2, np.int32) for length in (40, 33)], torch.device("cpu"))
     axes = {"ids": {0: "articles", 1: "words"}, "lengths": {0: "articles"}}
@@ -43,9 +44,13 @@ def openvino(path, precision):
     return lambda ids, lengths: model([np.asarray(ids), np.asarray(lengths)])[0]
 
 
-def loaders(folder):
-    """For each runtime's name, a function that loads it from what `export` wrote."""
-    kinds = ("float32", "int8", "all-int8")
-    return {f"ONNX Runtime {kind}": partial(onnx_runtime, folder / f"{kind}.onnx") for kind in kinds} | {
-        f"OpenVINO {precision}": partial(openvino, folder / "float32.onnx", precision) for precision in ("f32", "bf16")
-    }
+def load_all(network, folder):
+    """Each runtime that is installed, by name."""
+    peers = {}
+    if find_spec("onnxruntime"):
+        export(network, folder)
+        kinds = ("float32", "int8", "all-int8")
+        peers |= {f"ONNX Runtime {kind}": onnx_runtime(folder / f"{kind}.onnx") for kind in kinds}
+        if find_spec("openvino"):
+            peers |= {f"OpenVINO {kind}": openvino(folder / "float32.onnx", kind) for kind in ("f32", "bf16")}
+    return peers

@@ -11,9 +11,10 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 from rq import Queue, Worker
 
+from fenlei import Classifier
 from fenlei.private_redis import PrivateRedis, free_port
 from fenlei.settings import Settings
-from harness import spread
+from harness import percentiles, rate, spread
 
 CONTESTANTS = str(Path(__file__).with_name("contestants.py"))
 STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
@@ -22,17 +23,15 @@ STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
 def measure(setup):
     """Our worker against the plain recipe."""
     cores, port, repeats = Settings().cores, free_port(), 3
-    texts = setup.texts(setup.size(4535, gpu=120_000))
+    texts, device = setup.texts(setup.size(13_605, gpu=120_000)), _device(setup)
     with PrivateRedis() as redis:
-        command = ["-P", "-m", "fenlei", "worker", "news", "--stream=news", f"--url={redis.url}"]
-        device = "cuda:0" if setup.device == "cuda" else setup.device
         began = time.perf_counter()
-        with running(redis, [*command, f"--device={device}", f"--metrics-port={port}"]):
+        with running(redis, worker_command(redis, setup, port)):
             results = {"ready_seconds": round(time.perf_counter() - began, 1)}
             results["latency_ms"] = _latencies(redis.client, texts[: setup.size(200)])
             results["stream"] = spread([by_stream(redis.client, texts) for _ in range(repeats)])
             runs = [by_queue(redis.client, "fenlei.classify", texts[:20_000]) for _ in range(repeats)]
-            results["rq"] = spread([rate for rate, _ in runs])
+            results["rq"] = spread([speed for speed, _ in runs])
             metrics = _scrape(port)
         if metrics["fenlei_kernel_fallback"]:
             raise SystemExit("the worker fell back to plain PyTorch")
@@ -42,7 +41,11 @@ def measure(setup):
             peer_runs = [
                 by_queue(redis.client, "contestants.plain", texts[: setup.size(512, gpu=640)]) for _ in range(repeats)
             ]
-    results["plain_recipe"] = peer = spread([rate for rate, _ in peer_runs])
+    results["plain_recipe"] = peer = spread([speed for speed, _ in peer_runs])
+    if not setup.on_gpu:
+        classifier = Classifier.load(device=device)
+        results["in_process"] = alone = rate(lambda: classifier.predict(texts), len(texts), repeats)
+        results["share_kept"] = {name: round(results[name]["median"] / alone["median"], 3) for name in ("stream", "rq")}
     return results | {
         "same_label": statistics.mean(a == b for a, b in zip(runs[0][1], peer_runs[0][1], strict=False)),
         "rq_times_plain": round(results["rq"]["median"] / peer["median"], 2),
@@ -73,19 +76,10 @@ def measure_memory(setup):
     """Bytes of Redis for each article, before and after a real worker labels it."""
     texts, results = setup.texts(setup.size(4000)), {}
     producers = {"rq": lambda client: _enqueue(Queue("news", client), "fenlei.classify", texts)}
-    producers["stream"] = lambda client: _add(client, STREAM, texts)
+    producers["stream"] = lambda client: add(client, STREAM, texts)
     for name, produce in producers.items():
         with PrivateRedis() as redis:
-            worker = [
-                sys.executable,
-                "-Pm",
-                "fenlei",
-                "worker",
-                "news",
-                "--stream=news",
-                "--burst",
-                f"--url={redis.url}",
-            ]
+            worker = [sys.executable, *worker_command(redis, setup), "--burst"]
             subprocess.run(worker, check=True)  # So that its scripts are in the baseline.
             empty = _data_bytes(redis.client)
             produce(redis.client)
@@ -96,6 +90,15 @@ def measure_memory(setup):
     return results | {"mean_article_bytes": sum(len(text.encode()) for text in texts) // len(texts)}
 
 
+def worker_command(redis, setup, metrics_port=0):
+    options = [f"--url={redis.url}", f"--device={_device(setup)}", f"--metrics-port={metrics_port}"]
+    return ["-Pm", "fenlei", "worker", "news", "--stream=news", *options]
+
+
+def _device(setup):
+    return "cuda:0" if setup.device == "cuda" else setup.device
+
+
 @contextmanager
 def running(redis, arguments, count=1):
     workers = [subprocess.Popen([sys.executable, *arguments]) for _ in range(count)]
@@ -104,7 +107,7 @@ def running(redis, arguments, count=1):
             if any(worker.poll() is not None for worker in workers):
                 raise SystemExit("a worker exited before it was ready")
             time.sleep(0.05)
-        yield
+        yield workers
     finally:
         for worker in workers:
             worker.kill()  # A stock worker can take a minute to stop politely.
@@ -119,24 +122,24 @@ def by_queue(client, function, texts):
     jobs = _enqueue(staging, function, texts)
     finished = queue.finished_job_registry.key
     client.delete(finished)
-    rate = _timed(client, queue.key, len(texts), lambda: client.zcard(finished))
-    return rate, [job.return_value()["label"] for job in jobs[:1500]]
+    speed = _timed(client, queue.key, len(texts), lambda: client.zcard(finished))
+    return speed, [job.return_value()["label"] for job in jobs[:1500]]
 
 
 def by_stream(client, texts):
-    _add(client, "staging", texts)
+    add(client, "staging", texts)
     client.delete(RESULTS)
-    rate = _timed(client, STREAM, len(texts), lambda: client.xlen(RESULTS))
+    speed = _timed(client, STREAM, len(texts), lambda: client.xlen(RESULTS))
     if client.exists(f"{STREAM}:failed"):
         raise SystemExit("some articles got errors, which are quicker than labels")
-    return rate
+    return speed
 
 
 def _enqueue(queue, function, texts):
     return queue.enqueue_many([Queue.prepare_data(function, [text]) for text in texts])
 
 
-def _add(client, key, texts):
+def add(client, key, texts):
     for first in range(0, len(texts), 2000):
         with client.pipeline(transaction=False) as pipeline:
             for text in texts[first : first + 2000]:
@@ -148,7 +151,7 @@ def _timed(client, key, total, done):
     began = time.perf_counter()
     client.rename("staging", key)
     while done() < total:
-        time.sleep(0.005)
+        time.sleep(0.01)
     return total / (time.perf_counter() - began)
 
 
@@ -172,8 +175,7 @@ def _latencies(client, texts):
             began = time.perf_counter()
             send(text)
             times.append(1e3 * (time.perf_counter() - began))
-        cuts = statistics.quantiles(times, n=100, method="inclusive")
-        results[send.__name__] = {"median": round(cuts[49], 2), "p99": round(cuts[98], 2)}
+        results[send.__name__] = percentiles(times)
     return results
 
 

@@ -13,7 +13,7 @@ class Rung(NamedTuple):
 
 Ladder = Sequence[Rung]  # Ascending. The top rung is the token budget.
 
-CPU_LADDER = (Rung(4, 1024), Rung(32, 4096), Rung(256, 4096))  # A batch's states stay in the last cache.
+CPU_LADDER = (Rung(4, 1024), Rung(64, 8192), Rung(512, 8192))  # A batch's states stay in the last cache.
 
 
 def gpu_ladder(multiprocessors: int) -> Ladder:

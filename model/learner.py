@@ -18,7 +18,8 @@ from fenlei.model.teacher import train_teacher
 class Learner:
     def __init__(self, network: Network, corpus: Corpus, recipe: Recipe, steps: int, device: torch.device) -> None:
         self.network, self.recipe, self.device = network.to(device), recipe, device
-        self.teacher = train_teacher(corpus, recipe, device)
+        self.teacher = train_teacher(corpus, recipe, device) if recipe.teach else None
+        self._sample, self._settling_step = corpus.training[:256], int(recipe.settle * steps)
         self.precision = Precision(device)
         vectors, *self.layers = network.parameters()
         groups: list[dict[str, Any]] = [
@@ -34,10 +35,7 @@ class Learner:
         recipe, scaler = self.recipe, self.precision.scaler
         ids, lengths, labels = tensors(batch, self.device)
         self.network.train()
-        if self.schedule.last_epoch >= recipe.settle * self.schedule.total_steps:
-            for module in self.network.modules():
-                if isinstance(module, torch.nn.BatchNorm1d):
-                    module.eval()
+        self._settle_norms()
         self.optimiser.zero_grad()
         targets = F.one_hot(labels, self.network.sizes.classes).float()
         shares = torch.tensor([example.share for example in batch], device=self.device)[:, None]
@@ -68,6 +66,21 @@ class Learner:
         scaler.update()
         self.schedule.step()
         return loss.detach()
+
+    @torch.no_grad()
+    def _settle_norms(self) -> None:
+        """Part of the way in, fix BatchNorm's statistics at those of a mixed sample.
+
+        Batches are of similar length and length gives some labels away, so a batch's own statistics are a hint
+        that serving won't have.
+        """
+        norms = [module for module in self.network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
+        if norms and self.schedule.last_epoch == self._settling_step:
+            for norm in norms:
+                norm.momentum = 1.0
+            self.network(*tensors(self._sample, self.device)[:2])
+        for norm in norms:
+            norm.train(self.schedule.last_epoch < self._settling_step)
 
     def _loss(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
         with self.precision.autocast():

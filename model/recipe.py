@@ -26,7 +26,7 @@ class Recipe:
     vdecay: float = 0.01
     heat: float = 1.0
     crop_weight: float = 0.0
-    settle: float = 1.0
+    settle: float = 0.2
     held_out: int = 2000
 
     def suited_to(self, articles: int) -> Self:

@@ -13,6 +13,7 @@ from fenlei.model.engine import Engine
 from fenlei.model.runners import run_plain
 from fenlei.model.tokenizer import Tokens
 from networks import random_network, random_tokens
+from topics import TOPICS, articles, labels, train
 
 pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda", 0)
@@ -27,8 +28,8 @@ def engine(bundled):
 
 @pytest.fixture(scope="module")
 def tokens(bundled, corpus_texts):
-    articles = [bundled.tokenizer.encode(text) for text in corpus_texts]
-    return Tokens.join([*articles, *(ids[:length] for length, ids in enumerate(articles[:20], 1))])
+    whole = [bundled.tokenizer.encode(text) for text in corpus_texts]
+    return Tokens.join([*whole, *(ids[:length] for length, ids in enumerate(whole[:20], 1))])
 
 
 def test_labels_agree_with_the_float32_module(bundled, engine, tokens):
@@ -56,6 +57,10 @@ def test_serving_compiles_captures_and_allocates_nothing(engine, tokens):
 @pytest.mark.parametrize("arch", [arch for arch in ARCHITECTURES if arch != "hybrid"])
 def test_every_architecture_takes_the_same_path(engine, arch):
     assert Engine.load(random_network(arch=arch), CUDA, 1).path == engine.path
+
+
+def test_training_in_mixed_precision():
+    assert labels(train(articles([40, 40, 40]), device="cuda"), TOPICS.values()) == list(TOPICS)
 
 
 def test_cudnn_serves_other_sizes_by_plan():

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+_LIBERTIES = {"contract", "reassoc", "nnan", "ninf", "nsz"}  # Not reciprocals: they are slower than dividing.
 
 
 def kernel(function: Function) -> Function:
     """Serial on purpose: Numba's own threads collapse on a busy machine and kill a forked child."""
-    compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, fastmath=_LIBERTIES, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # With nowhere to write, each start compiles afresh.
         compiled.enable_caching()
     return cast(Function, compiled)

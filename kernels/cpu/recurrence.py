@@ -49,6 +49,7 @@ def _bilstm(
                         at = starts[first + row] + direction * (group[row] - 1) + stride * step
                         if step + 1 < group[row]:
                             prefetch(table[ids[at + stride], direction])
+                            prefetch(states[at + stride, direction])
                         _open(gates, table[ids[at], direction], sums[row], scales[direction])
                         _cell(h[row], c[row], states[at, direction], gates, one)
 

@@ -1,0 +1,87 @@
+"""The model card's figures, and training with default options against an SVM. These need FENLEI_CORPUS."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import baselines
+from experiments import ENCODER
+from fenlei import Classifier
+from fenlei.files import Inputs
+from fenlei.labeller import Labeller
+from fenlei.model import bundle, vectors
+from fenlei.model.engine import Engine, find_device
+from fenlei.model.errors import BadArticle
+from fenlei.model.evaluation import Answer, Evaluation
+from fenlei.model.recipe import Recipe
+from fenlei.model.tokenizer import Tokenizer
+from fenlei.model.training import train
+
+FOLDS = 5
+
+
+def model_card(setup):
+    classifier, threshold = Classifier.load(device=setup.device), bundle.load().threshold
+    sets = {name: _read(name) for name in ("thucnews-test", "traditional-test", "sogou-test")}
+    sets["titles"] = [(text.partition("\n")[0], label) for text, label in sets["thucnews-test"]]
+    results = {"model": classifier.labeller.model, "threshold": threshold}
+    for name, rows in sets.items():
+        evaluation = Evaluation(classifier.labeller.labels)
+        for result, (_, truth) in zip(classifier.predict(text for text, _ in rows), rows, strict=True):
+            if "error" in result:
+                evaluation.add_error(truth)
+            else:
+                evaluation.add(Answer(result["score"], truth, result["label"], "", ""))
+        scores, (cut,) = evaluation.scores(), evaluation.cuts([threshold])
+        figures = {key: value for key, value in vars(scores).items() if key != "labels"}
+        figures |= {"coverage_at_threshold": cut.coverage, "accuracy_at_threshold": cut.accuracy}
+        results[name] = {key: round(value, 4) for key, value in figures.items()}
+    scores = np.array([result.get("score", 0) for result in classifier.predict(text for text, _ in _read("off-topic"))])
+    return results | {
+        "off_topic_share_above": {cut: round(float((scores > cut).mean()), 3) for cut in (0.8, threshold)}
+    }
+
+
+def fine_tuning(setup):
+    """`--from bundled`, cross-validated on another outlet's articles."""
+    rows, base, folds = _read("sogou-test"), bundle.load(), []
+    places = np.random.default_rng(0).permutation(len(rows)) % FOLDS
+    for fold in range(FOLDS):
+        parts = ([row for row, at in zip(rows, places, strict=True) if (at == fold) == side] for side in (False, True))
+        folds.append(_compare(setup, *parts, vectors.from_bundle(base), base))
+    return {key: round(float(np.mean([fold[key] for fold in folds])), 4) for key in folds[0]}
+
+
+def headlines(setup):
+    """`--encoder`, on another task with other labels."""
+    encoded = vectors.from_encoder(ENCODER, find_device(setup.device))
+    return _compare(setup, _read("headlines-train"), _read("headlines-test"), encoded)
+
+
+def _compare(setup, training, test, start, base=None):
+    began = time.perf_counter()
+    model = train(training, Recipe(), start, find_device(setup.device), base)
+    results = {"training_seconds": round(time.perf_counter() - began)}
+    engine = Engine.load(model.network.eval().requires_grad_(False), torch.device("cpu"), 1)
+    classifier = Classifier(Labeller(model.tokenizer, model.labels, ""), engine, cores=1)
+    texts, truths = zip(*test, strict=True)
+    predicted = {"fenlei": [result.get("label") for result in classifier.predict(texts)]}
+    features = {"words": {"analyzer": _words}, "characters": {"analyzer": "char", "ngram_range": (1, 2)}}
+    for name, options in features.items():
+        predicted[f"svm_on_{name}"] = baselines.fit_svm(*zip(*training, strict=True), **options).predict(texts)
+    return results | {name: round(float(np.mean(np.array(given) == truths)), 4) for name, given in predicted.items()}
+
+
+def _words(text):
+    try:
+        return Tokenizer().words(text)
+    except BadArticle:
+        return []
+
+
+def _read(name):
+    path = Path(os.environ["FENLEI_CORPUS"], f"{name}.jsonl.xz")
+    return [(article.text, label) for article, label in Inputs((str(path),)).labelled()]

@@ -1,0 +1,90 @@
+"""Draw the docs' plots from bench/results, and print the experiments' tables as Markdown."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from statistics import mean
+
+import matplotlib.pyplot as plt
+
+ROOT = Path(__file__).parent.parent
+RESULTS, IMAGES = ROOT / "bench" / "results", ROOT / "docs" / "images"
+OURS, THEIRS = "#c8402e", "#8a939b"
+
+
+def main():
+    plt.rcParams |= {"axes.spines.top": False, "axes.spines.right": False, "figure.constrained_layout.use": True}
+    IMAGES.mkdir(exist_ok=True)
+    cpu = json.loads((RESULTS / "cpu.json").read_text())
+    runs = [json.loads(line) for line in (RESULTS / "experiments.jsonl").read_text().splitlines()]
+    full = {run["run"]["model"]: run for run in runs if run["run"]["epochs"] > 1}
+    for name, figure in {"speed": speed(cpu), "curves": curves(full), "trade": trade(runs, cpu)}.items():
+        figure.savefig(IMAGES / f"{name}.png", dpi=110)
+    print_tables(runs, full)
+
+
+def speed(cpu):
+    fastest = {}
+    for name, rate in sorted(cpu["model"]["peers"].items(), key=lambda peer: peer[1]["median"]):
+        fastest[name.partition(",")[0]] = rate
+    stack = cpu["stack"]
+    panels = {
+        "Model, one core": fastest | {"fenlei": cpu["model"]["articles_per_second"]},
+        f"Whole job, {cpu['cores']} cores": {
+            "RQ, jieba, eager": cpu["job"]["plain_recipe"],
+            "Mosec, rjieba, ONNX int8": max(stack["peers"].values(), key=lambda rate: rate["median"]),
+            "fenlei, RQ": stack["rq"],
+            "fenlei, Stream": stack["stream"],
+        },
+    }
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3))
+    for ax, (title, rates) in zip(axes, panels.items(), strict=True):
+        names = sorted(rates, key=lambda name: rates[name]["median"])
+        colours = [OURS if name.startswith("fenlei") else THEIRS for name in names]
+        ax.bar_label(ax.barh(names, [rates[name]["median"] for name in names], color=colours), fmt=" {:,.0f}")
+        ax.set(title=title, xlabel="articles/s", xmargin=0.18)
+    return figure
+
+
+def curves(full):
+    figure, axes = plt.subplots(1, 3, figsize=(10, 3.4))
+    titles = {"accuracy": "Test accuracy", "loss": "Test loss", "training_loss": "Training loss"}
+    for ax, (key, title) in zip(axes, titles.items(), strict=True):
+        for model, run in sorted(full.items()):
+            ax.plot(range(1, len(run[key]) + 1), run[key], marker=".", label=model)
+        ax.set(title=title, xlabel="epoch", xticks=range(1, 6), yscale="log" if key == "training_loss" else "linear")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=len(full), frameon=False)
+    return figure
+
+
+def trade(runs, cpu):
+    figure, ax = plt.subplots(figsize=(7, 3.8))
+    for run in runs:
+        model, accuracy = run["run"]["model"], run["accuracy"][-1]
+        if run["run"]["epochs"] > 1 or "loss" not in run:
+            place, colour = (cpu["architectures"][model]["median"], 100 * accuracy), OURS if "loss" in run else THEIRS
+            ax.errorbar(*place, 100 * (accuracy * (1 - accuracy) / run["tested"]) ** 0.5, marker="o", color=colour)
+            ax.annotate(model, place, (6, 2), textcoords="offset points")
+    ax.set(xscale="log", xlabel="articles/s on one core, ids to labels", ylabel="test accuracy (%) ± one standard error")
+    ax.margins(x=0.15)
+    return figure
+
+
+def print_tables(runs, full):
+    for model, run in full.items():
+        cells = (f"{100 * right:.1f} ({loss:.3f})" for right, loss in zip(run["accuracy"], run["loss"], strict=True))
+        print(f"| {model} | {' | '.join(cells)} |")
+    first_epochs = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        setting = "encoder" if run["run"]["pretrained"] else "random", run["run"]["articles"] or float("inf")
+        first_epochs[setting][run["run"]["model"]].append(100 * run["accuracy"][0])
+    for setting, models in sorted(first_epochs.items()):
+        cells = (
+            f"{model} {mean(seeds):.1f}" + (f" ({min(seeds):.1f}–{max(seeds):.1f})" if len(seeds) > 1 else "")
+            for model, seeds in sorted(models.items())
+        )
+        print(f"| {setting} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""What a worker takes, and how its rate holds with more cores and with a long backlog."""
+
+import os
+import time
+from pathlib import Path
+
+from fenlei.private_redis import PrivateRedis
+from harness import spread
+from whole_job import RESULTS, STREAM, add, by_stream, running, worker_command
+
+
+def measure(setup):
+    cores, texts = sorted(os.sched_getaffinity(0)), setup.texts(setup.size(4535))
+    results = {"stream_by_cores": {}}
+    for count in sorted({1, len(cores)}):
+        os.sched_setaffinity(0, cores[:count])  # Redis and the worker inherit it.
+        with PrivateRedis() as redis:
+            began = time.perf_counter()
+            with running(redis, worker_command(redis, setup)) as (worker,):
+                results["ready_seconds"] = round(time.perf_counter() - began, 1)
+                rates = [by_stream(redis.client, texts * count) for _ in range(3)]
+                results["stream_by_cores"][count] = spread(rates)
+                results["megabytes"] = _megabytes(worker.pid)
+                if count == len(cores):
+                    headlines = [text.strip().partition("\n")[0][:30] for text in texts]
+                    sizes = setup.size(40_000), setup.size(1_000_000)
+                    results["headlines_by_backlog"] = {n: _first(redis.client, headlines, sizes[0], n) for n in sizes}
+    by_cores = results["stream_by_cores"]
+    return results | {"times_one_core": round(by_cores[len(cores)]["median"] / by_cores[1]["median"], 2)}
+
+
+def _first(client, texts, count, backlog):
+    """The rate over the first `count` entries of a backlog."""
+    add(client, "staging", [texts[index % len(texts)] for index in range(backlog)])
+    client.delete(RESULTS)
+    began = time.perf_counter()
+    client.rename("staging", STREAM)
+    while (done := client.xlen(RESULTS)) < count:
+        time.sleep(0.01)
+    return round(done / (time.perf_counter() - began))
+
+
+def _megabytes(pid):
+    """Of the worker and its text processes. Resident counts shared pages in each of them, and proportional once."""
+    children = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    totals = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in sum(children, [pid])]
+    fields = {"resident": "\nRss:", "proportional": "\nPss:"}
+    return {name: sum(int(text.split(key)[1].split()[0]) for text in totals) // 1024 for name, key in fields.items()}

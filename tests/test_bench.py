@@ -1,0 +1,34 @@
+"""The benchmarks at toy size, so that they can't rot. No figure is judged."""
+
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+RUN = Path(__file__).parent.parent / "bench" / "run.py"
+
+
+@pytest.mark.parametrize(
+    ("step", "figure"),
+    [
+        ("checks", "tests"),
+        ("model", "times_best_peer"),
+        ("kernels", "pooling_times_reference"),
+        ("job", "stream_times_plain"),
+        ("text", "times_jieba"),
+        ("stack", "latency_ms"),
+        ("footprint", "megabytes"),
+        ("queues", "rq_times_simple_worker"),
+    ],
+)
+def test_each_step_writes_its_figures(step, figure, tmp_path):
+    if step == "stack" and not find_spec("mosec"):
+        pytest.skip("the `bench` extra is not installed")
+    subprocess.run([sys.executable, RUN, step, "--scale=0.004", f"--out={tmp_path}"], check=True)
+    results = json.loads((tmp_path / "cpu.json").read_text())
+    assert figure in results[step]
+    assert results["gpu"] is None
+    assert "torch" in results["versions"]
