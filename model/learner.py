@@ -12,60 +12,52 @@ from fenlei.model.corpus import Corpus, Example
 from fenlei.model.network import Network
 from fenlei.model.precision import Precision
 from fenlei.model.recipe import Recipe
-from fenlei.model.teacher import train_teacher
+
+_SETTLING_SHARE, _SETTLING_SAMPLE = 0.2, 256
 
 
 class Learner:
     def __init__(self, network: Network, corpus: Corpus, recipe: Recipe, steps: int, device: torch.device) -> None:
-        self.network, self.recipe, self.device = network.to(device), recipe, device
-        self.teacher = train_teacher(corpus, recipe, device) if recipe.teach else None
-        self._sample, self._settling_step = corpus.training[:256], int(recipe.settle * steps)
-        self.precision = Precision(device)
-        vectors, *self.layers = network.parameters()
-        groups: list[dict[str, Any]] = [
-            {"params": self.layers},
-            {"params": [vectors], "eps": recipe.eps, "weight_decay": recipe.vdecay},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, fused=True, weight_decay=recipe.decay)
-        self.schedule = torch.optim.lr_scheduler.OneCycleLR(
-            self.optimiser, [recipe.rate, recipe.vrate], total_steps=max(steps, 20), pct_start=0.15
+        self._network, self._device, self._precision = network.to(device), device, Precision(device)
+        self._sample, self._settling_step = corpus.training[:_SETTLING_SAMPLE], int(_SETTLING_SHARE * steps)
+        vectors, *self._layers = network.parameters()
+        self._optimiser = torch.optim.AdamW([{"params": self._layers}, {"params": [vectors]}], fused=True)
+        self._schedule = torch.optim.lr_scheduler.OneCycleLR(
+            self._optimiser, [recipe.rate, recipe.vector_rate], total_steps=max(steps, 20), pct_start=0.15
         )
 
-    def step(self, batch: Sequence[Example]) -> Tensor:
-        recipe, scaler = self.recipe, self.precision.scaler
-        ids, lengths, labels = tensors(batch, self.device)
-        self.network.train()
+    @property
+    def parts(self) -> dict[str, Any]:
+        """Whatever has a `state_dict`."""
+        parts = self._network, self._optimiser, self._schedule, self._precision.scaler
+        return {type(part).__name__: part for part in parts}
+
+    def step(self, batch: Sequence[Example]) -> None:
+        self._network.train()
         self._settle_norms()
-        self.optimiser.zero_grad()
-        targets = F.one_hot(labels, self.network.sizes.classes).float()
-        shares = torch.tensor([example.share for example in batch], device=self.device)[:, None]
-        if recipe.splice:
-            n = int(recipe.splice * len(ids))
-            cut = torch.rand(n, device=ids.device)
-            theirs = (torch.arange(ids.shape[1], device=ids.device) >= cut[:, None] * lengths[:n, None]) & (ids[:n] > 0)
-            other = torch.randperm(len(ids), device=ids.device)[:n]
-            theirs &= ids[other] > 0
-            share = (theirs.sum(1) / lengths[:n])[:, None]
-            ids = torch.cat([torch.where(theirs, ids[other], ids[:n]), ids[n:]])
-            targets = torch.cat([targets[:n].lerp(targets[other], share), targets[n:]])
-        if recipe.teach:
-            with torch.no_grad():
-                targets = targets.lerp(self.teacher(ids).div(recipe.heat).softmax(1), recipe.teach * shares)
-        targets = targets * shares**recipe.crop_weight
-        loss = self._loss(ids, lengths, targets)
-        scaler.scale(loss).backward()
-        vectors = self.network.embedding.weight
-        if recipe.adversary and vectors.grad is not None:
-            push = (recipe.adversary * vectors.grad / vectors.grad.norm()).nan_to_num(0, 0, 0)
-            vectors.data += push
-            scaler.scale(self._loss(ids, lengths, targets)).backward()
-            vectors.data -= push
-        scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self.layers, 1.0)
-        scaler.step(self.optimiser)
+        self._optimiser.zero_grad()
+        scaler = self._precision.scaler
+        scaler.scale(self._loss(batch)).backward()
+        scaler.unscale_(self._optimiser)
+        torch.nn.utils.clip_grad_norm_(self._layers, 1.0)
+        scaler.step(self._optimiser)
         scaler.update()
-        self.schedule.step()
-        return loss.detach()
+        self._schedule.step()
+
+    def _loss(self, batch: Sequence[Example]) -> Tensor:
+        """Each branch must give the label alone, so that their sum is an ensemble.
+
+        Trained on the sum, neither has a reason to learn from an article that the other already gets right.
+        A crop counts for less the shorter it is, since it may have lost whatever gave the article its label.
+        """
+        network, (ids, lengths, labels) = self._network, tensors(batch, self._device)
+        weights = torch.tensor([example.share for example in batch], device=self._device).sqrt()
+        with self._precision.autocast():
+            deep, bigrams, _ = network.read(ids, lengths)
+        branches = [logits for logits, size in zip((deep, bigrams), network.features, strict=True) if size]
+        alone = torch.stack(branches, 2) * len(branches) + network.output.bias[:, None]  # [articles, classes, branches]
+        losses = F.cross_entropy(alone, labels[:, None].expand(-1, len(branches)), reduction="none")
+        return (losses * weights[:, None]).mean()
 
     @torch.no_grad()
     def _settle_norms(self) -> None:
@@ -74,27 +66,13 @@ class Learner:
         Batches are of similar length and length gives some labels away, so a batch's own statistics are a hint
         that serving won't have.
         """
-        norms = [module for module in self.network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
-        if norms and self.schedule.last_epoch == self._settling_step:
+        norms = [module for module in self._network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
+        if norms and self._schedule.last_epoch == self._settling_step:
             for norm in norms:
                 norm.momentum = 1.0
-            self.network(*tensors(self._sample, self.device)[:2])
+            self._network(*tensors(self._sample, self._device)[:2])
         for norm in norms:
-            norm.train(self.schedule.last_epoch < self._settling_step)
-
-    def _loss(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-        with self.precision.autocast():
-            deep, bigrams, _ = self.network.read(ids, lengths)
-        bias = self.network.output.bias
-        if self.recipe.branches:
-            return (F.cross_entropy(2 * deep + bias, targets) + F.cross_entropy(2 * bigrams + bias, targets)) / 2
-        return F.cross_entropy(deep + bigrams + bias, targets)
-
-    @property
-    def parts(self) -> dict[str, Any]:
-        """Whatever has a `state_dict`."""
-        names = ("network", "optimiser", "schedule")
-        return {name: getattr(self, name) for name in names} | {"scaler": self.precision.scaler}
+            norm.train(self._schedule.last_epoch < self._settling_step)
 
 
 @torch.no_grad()

@@ -13,23 +13,12 @@ class Recipe:
     user_words: tuple[str, ...] = ()
     freeze_vectors: bool = False
     rate: float = 3e-3
+    vector_rate: float = 2e-2  # Most words are in few batches, so they must learn more from each.
     word_dropout: float = 0.15
     crop_share: float = 0.5
     seed: int = 0
-    splice: float = 0.0
-    teach: float = 0.0
-    branches: float = 0.0
-    adversary: float = 0.0
-    decay: float = 0.01
-    eps: float = 1e-8
-    vrate: float = 3e-3
-    vdecay: float = 0.01
-    heat: float = 1.0
-    crop_weight: float = 0.0
-    settle: float = 0.2
-    held_out: int = 2000
 
     def suited_to(self, articles: int) -> Self:
-        epochs = min(max(round(300_000 / articles), 2), 12)
+        epochs = min(max(round(250_000 / articles), 2), 12)
         batch = min(max(articles // 128, 16), 64)
         return replace(self, epochs=self.epochs or epochs, batch=self.batch or batch)

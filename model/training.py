@@ -38,7 +38,7 @@ def train(
     """Train a new network, or go on from `base`. Either way its labels are those of the records."""
     text = base.tokenizer.settings if base else TextSettings()
     tokenizer = Tokenizer(settings=replace(text, user_words=tuple(dict.fromkeys(text.user_words + recipe.user_words))))
-    corpus = read_corpus(records, tokenizer, recipe.seed, recipe.held_out)
+    corpus = read_corpus(records, tokenizer, recipe.seed)
     log.info("Training on %d articles, and holding out %d", len(corpus.training), len(corpus.validation))
     if corpus.skipped:
         log.warning("Skipped unusable articles: %s", dict(corpus.skipped))

@@ -80,7 +80,7 @@ def test_vectors_are_frozen_or_tuned(freeze):
 
 def test_a_word2vec_file_and_a_dictionary(command, tmp_path):
     (tmp_path / "v.vec").write_text(
-        "2 300\n" + "".join(f"{w} {' '.join(['0.5', '-1'] * 150)}\n" for w in "足球 篮球".split())
+        "2 300\n" + "".join(f"{w} {' '.join(['0.5', '-1'] * 150)}\n" for w in ["足球", "篮球"])
     )
     (tmp_path / "words.txt").write_text("球队今天 9 n\n")
     assert command(articles([9, 9]), "--vectors=v.vec", "--dictionary=words.txt", "--epochs=1").exit_code == 0
