@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(sort $(shell find worker model kernels -type f -not -path '*/__pycache__/*'))
 
-# For `make gpu-kit`: the Python of the GPU host, and real articles to carry there.
+# The Python of the host that `make gpu-kit` is for, and the articles that benchmarks run on.
 KIT_PYTHON ?= 3.12
 ARTICLES ?= $(wildcard $(FENLEI_CORPUS)/thucnews-test.jsonl.xz)
 RESULTS ?= bench/results
 
-.PHONY: demo test install redis bench soak gpu-check gpu-kit FORCE
+.PHONY: demo test install redis peers bench experiments soak gpu-check gpu-kit FORCE
 
 demo: install redis
 	$(BIN)/fenlei demo
@@ -20,7 +20,13 @@ test: install redis
 
 install: .venv/installed
 
-bench: install redis
+peers: install
+	$(BIN)/pip install --quiet --editable '.[bench,encoder]' --config-settings editable_mode=strict
+
+experiments: peers
+	$(BIN)/python bench/experiments.py --out $(RESULTS)/experiments.jsonl
+
+bench: peers redis
 	$(BIN)/python bench/run.py --device cpu --out $(RESULTS) $(ARTICLES:%=--articles %)
 
 soak: install redis

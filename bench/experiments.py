@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import pickle
-import time
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -89,7 +88,7 @@ def _load(prepared):
 def _perform(prepared, device_name, run):
     torch.set_num_threads(1)
     corpus, test, rows = _load(prepared)
-    began, device = time.monotonic(), find_device("cpu" if run.model in baselines.MODELS else device_name)
+    device = find_device("cpu" if run.model in baselines.MODELS else device_name)
     if run.model in baselines.MODELS:
         predicted = baselines.MODELS[run.model](corpus.training)(test)
         curves = {"accuracy": [round(float(np.mean(predicted == [example.label for example in test])), 4)]}
@@ -99,7 +98,7 @@ def _perform(prepared, device_name, run):
         _, network = start(corpus, recipe, encoded if run.pretrained else vectors.RANDOM)
         curves = _train_plainly(network.to(device), corpus.training, test, run, device)
     where = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    return {"run": asdict(run), **curves, "tested": len(test), "device": where, "s": round(time.monotonic() - began)}
+    return {"run": asdict(run), **curves, "tested": len(test), "device": where}
 
 
 def _train_plainly(network, examples, test, run, device):

@@ -65,9 +65,7 @@ def trade(runs, cpu):
             place, colour = (cpu["architectures"][model]["median"], 100 * accuracy), OURS if "loss" in run else THEIRS
             ax.errorbar(*place, 100 * (accuracy * (1 - accuracy) / run["tested"]) ** 0.5, marker="o", color=colour)
             ax.annotate(model, place, (6, 2), textcoords="offset points")
-    ax.set(
-        xscale="log", xlabel="articles/s a core, ids to labels", ylabel="test accuracy (%) ± one standard error"
-    )
+    ax.set(xscale="log", xlabel="articles/s a core, ids to labels", ylabel="test accuracy (%) ± one standard error")
     ax.margins(x=0.15)
     return figure
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from fenlei.model import engine as engines
-from fenlei.model.architectures import ARCHITECTURES
 from fenlei.model.engine import Engine
 from fenlei.model.runners import run_plain
 from fenlei.model.tokenizer import Tokens
@@ -54,8 +53,8 @@ def test_serving_compiles_captures_and_allocates_nothing(engine, tokens):
     assert torch.cuda.memory_stats()["allocation.all.allocated"] == before
 
 
-@pytest.mark.parametrize("arch", [arch for arch in ARCHITECTURES if arch != "hybrid"])
-def test_every_architecture_takes_the_same_path(engine, arch):
+@pytest.mark.parametrize("arch", ["bi-lstm", "fasttext", "textcnn"])
+def test_other_architectures_take_the_same_path(engine, arch):
     assert Engine.load(random_network(arch=arch), CUDA, 1).path == engine.path
 
 

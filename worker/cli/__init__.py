@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from fenlei.cli import serving
 from fenlei.cli.inspecting import evaluate, explain
 from fenlei.cli.labelling import classify
 from fenlei.cli.learning import train
 from fenlei.cli.producing import enqueue, status
+from fenlei.cli.serving import demo, requeue, worker
 from fenlei.model.errors import BrokenEngine, UsageError
 
 
@@ -43,7 +43,7 @@ def _failure(message: str, cause: BaseException, status: int = 1) -> click.Click
 
 @click.group(
     cls=_Commands,
-    commands=[classify, enqueue, status, train, evaluate, explain, *serving.COMMANDS],
+    commands=[worker, classify, enqueue, status, requeue, train, evaluate, explain, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="fenlei")

@@ -1,20 +1,17 @@
 """`fenlei enqueue` and `fenlei status`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from fenlei.cli.connecting import connected
 from fenlei.cli.inputs import reads_files
 from fenlei.cli.labelling import format_option
 from fenlei.model.errors import UsageError
 from fenlei.settings import options
 
 if TYPE_CHECKING:
-    from redis import Redis
-
     from fenlei.files import Inputs
 
 
@@ -62,7 +59,7 @@ def enqueue(inputs: "Inputs", url: str, wait: bool, form: str | None, job_size: 
     def how_far() -> str | None:
         return f"at least {reporting.counted(tally.total(), 'row')} had been sent" if tally and not wait else None
 
-    with reporting.on_failure(how_far), _connected(url) as connection:
+    with reporting.on_failure(how_far), connected(url) as connection:
         client = Client(connection, **source)
         with reporting.reading(inputs, show_progress=not (wait and sys.stdout.isatty())) as rows:
             if wait:
@@ -84,20 +81,6 @@ def status(queues: tuple[str, ...], streams: tuple[str, ...], as_json: bool, url
 
     from fenlei.cli import overview
 
-    with _connected(url) as connection:
+    with connected(url) as connection:
         found = overview.gather(connection, queues, streams)
     click.echo(json.dumps(found, ensure_ascii=False) if as_json else overview.render(found))
-
-
-@contextmanager
-def _connected(url: str) -> Iterator["Redis"]:
-    from redis import RedisError
-
-    from fenlei.client import connect
-
-    try:
-        with connect(url) as connection:
-            connection.ping()
-            yield connection
-    except RedisError as error:
-        raise UsageError(f"can't use Redis: {error}") from error

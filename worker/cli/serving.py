@@ -2,17 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from fenlei.cli.connecting import connected
 from fenlei.model.errors import UsageError
 from fenlei.settings import Settings, options
-
-if TYPE_CHECKING:
-    from redis import Redis
 
 
 @click.command()
@@ -30,7 +26,7 @@ def worker(queues: tuple[str, ...], **given: Any) -> None:
         sys.exit(gpus.run_together(gpus.commands(sys.argv[1:], settings, count)))
     names = list(queues) or ([] if settings.stream else ["news"])
     try:
-        with _connected(settings.url) as connection:
+        with connected(settings.url) as connection:
             instance = Worker(names, connection=connection, settings=settings)
     except UsageError as error:
         logging.getLogger(__name__).error("The worker can't start: %s", error)  # In the log's format.
@@ -50,7 +46,7 @@ def requeue(queues: tuple[str, ...], **given: Any) -> None:
     settings = Settings(**given)
     if not queues and not settings.stream:
         raise click.UsageError("Name a queue, or a Stream with --stream.")
-    with _connected(settings.url) as connection:
+    with connected(settings.url) as connection:
         for name in queues:
             click.echo(f"queue {name}: requeued {requeue_failed(name, connection):,}")
         for name in settings.stream:
@@ -63,20 +59,3 @@ def demo() -> None:
     from fenlei.cli.demonstration import run
 
     run()
-
-
-@contextmanager
-def _connected(url: str) -> Iterator["Redis"]:
-    from redis import Redis, RedisError
-
-    try:
-        connection = Redis.from_url(url)
-    except ValueError:  # Its message may quote the password.
-        raise UsageError("the URL must look like redis://host:port/db, rediss://host:port or unix:///path") from None
-    try:
-        yield connection
-    except RedisError as error:
-        raise UsageError(f"can't use Redis: {error}") from error
-
-
-COMMANDS = (worker, requeue, demo)
