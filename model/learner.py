@@ -19,11 +19,11 @@ _SETTLING_SHARE, _SETTLING_SAMPLE = 0.2, 256
 class Learner:
     def __init__(self, network: Network, corpus: Corpus, recipe: Recipe, steps: int, device: torch.device) -> None:
         self._network, self._device, self._precision = network.to(device), device, Precision(device)
-        self._sample, self._settling_step = corpus.training[:_SETTLING_SAMPLE], int(_SETTLING_SHARE * steps)
+        self._examples, self._settling_step = corpus.training, int(_SETTLING_SHARE * steps)
         vectors, *self._layers = network.parameters()
         self._optimiser = torch.optim.AdamW([{"params": self._layers}, {"params": [vectors]}], fused=True)
         self._schedule = torch.optim.lr_scheduler.OneCycleLR(
-            self._optimiser, [recipe.rate, recipe.vector_rate], total_steps=max(steps, 20), pct_start=0.15
+            self._optimiser, [recipe.rate, _vector_rate(steps)], total_steps=max(steps, 20), pct_start=0.15
         )
 
     @property
@@ -51,7 +51,7 @@ class Learner:
         A crop counts for less the shorter it is, since it may have lost whatever gave the article its label.
         """
         network, (ids, lengths, labels) = self._network, tensors(batch, self._device)
-        weights = torch.tensor([example.share for example in batch], device=self._device).sqrt()
+        weights = torch.tensor([example.share for example in batch], device=self._device) ** 0.25
         with self._precision.autocast():
             deep, bigrams, _ = network.read(ids, lengths)
         branches = [logits for logits, size in zip((deep, bigrams), network.features, strict=True) if size]
@@ -59,20 +59,33 @@ class Learner:
         losses = F.cross_entropy(alone, labels[:, None].expand(-1, len(branches)), reduction="none")
         return (losses * weights[:, None]).mean()
 
-    @torch.no_grad()
     def _settle_norms(self) -> None:
-        """Part of the way in, fix BatchNorm's statistics at those of a mixed sample.
+        """Part of the way in, fix BatchNorm's statistics.
 
         Batches are of similar length and length gives some labels away, so a batch's own statistics are a hint
         that serving won't have.
         """
-        norms = [module for module in self._network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
-        if norms and self._schedule.last_epoch == self._settling_step:
-            for norm in norms:
-                norm.momentum = 1.0
-            self._network(*tensors(self._sample, self._device)[:2])
-        for norm in norms:
+        if self._schedule.last_epoch == self._settling_step:
+            measure_norms(self._network, self._examples, self._device)
+        for norm in _norms(self._network):
             norm.train(self._schedule.last_epoch < self._settling_step)
+
+
+def _vector_rate(steps: int) -> float:
+    """Most words are in few batches, so a short run must move them fast. At that rate a long one memorises them."""
+    return min(max(14 / steps, 3e-3), 2e-2)
+
+
+@torch.no_grad()
+def measure_norms(network: Network, shuffled: Sequence[Example], device: torch.device) -> None:
+    """Set BatchNorm's statistics from a sample. Its running means lag far behind after a few dozen steps."""
+    for norm in _norms(network):
+        norm.momentum = 1.0
+    network.train()(*tensors(shuffled[:_SETTLING_SAMPLE], device)[:2])
+
+
+def _norms(network: Network) -> list[torch.nn.BatchNorm1d]:
+    return [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
 
 
 @torch.no_grad()

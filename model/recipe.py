@@ -13,7 +13,6 @@ class Recipe:
     user_words: tuple[str, ...] = ()
     freeze_vectors: bool = False
     rate: float = 3e-3
-    vector_rate: float = 2e-2  # Most words are in few batches, so they must learn more from each.
     word_dropout: float = 0.15
     crop_share: float = 0.5
     seed: int = 0
