@@ -38,9 +38,9 @@ class Run:
     seed: int = 0
 
 
-def runs(epochs):
+def runs():
     """The rate is constant, so the first epoch of a long run is also the one-epoch run on all articles."""
-    yield from (Run(model, epochs=epochs) for model in (*PAPER, "textcnn", "fasttext"))
+    yield from (Run(model, epochs=5) for model in (*PAPER, "textcnn", "fasttext"))
     for articles, seeds in ((None, 1), (25_000, 1), (10_000, 1), (5_000, 3)):
         for pretrained in (True, False) if articles else (False,):
             yield from (Run(model, pretrained, articles, seed=seed) for model in PAPER for seed in range(seeds))
@@ -52,14 +52,13 @@ def runs(epochs):
 @click.option("--prepared", type=Path, default="build/experiments.pickle", help="Keeps their ids and word vectors.")
 @click.option("--device", default="auto")
 @click.option("--jobs", default=2, help="Runs at a time.")
-@click.option("--epochs", default=5, help="Of the long runs.")
 @click.option("--out", type=Path, default="bench/results/experiments.jsonl")
-def main(corpus, prepared, device, jobs, epochs, out):
+def main(corpus, prepared, device, jobs, out):
     if not prepared.exists():
         prepared.parent.mkdir(parents=True, exist_ok=True)
         prepared.write_bytes(pickle.dumps(prepare(corpus)))
     done = [Run(**json.loads(line)["run"]) for line in out.read_text().splitlines()] if out.exists() else []
-    left = [run for run in runs(epochs) if run not in done]
+    left = [run for run in runs() if run not in done]
     with multiprocessing.get_context("spawn").Pool(jobs) as pool, out.open("a") as results:
         for result in pool.imap_unordered(partial(_perform, prepared, device), left):
             print(json.dumps(result), file=results, flush=True)
