@@ -77,6 +77,7 @@ def _isolated(function, setup, limit):
 
 def _step(function, setup, sender):
     os.setpgid(0, 0)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # For every contestant, since each runs a thread or process a core.
     module, _, name = function.partition(".")
     try:
         sender.send(getattr(import_module(module), name)(setup))

@@ -56,9 +56,7 @@ class Worker(SimpleWorker):
 
     def load_classifier(self, settings: Settings) -> Classifier:
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(settings.cores))  # It would count the host's.
-        import torch
-
-        torch.set_num_threads(1)  # The engine has a thread for each core already.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # The engine has a thread for each core already.
         return Classifier.from_settings(settings)
 
     def work(
@@ -95,7 +93,8 @@ class Worker(SimpleWorker):
     def _serve(self, settings: Settings, policy: Policy, with_scheduler: bool, cleanup: ExitStack) -> bool:
         sources: list[Source] = [QueueSource(self, name, settings) for name in dict.fromkeys(self.queue_names())]
         sources += [StreamSource(self.connection, name, settings, self.name) for name in dict.fromkeys(settings.stream)]
-        clerks = [Remote(Clerk(sources)) for _ in range(min(max(settings.cores, 2), _MAX_LANES))]
+        # One lane more than the cores keeps them all busy while a lane waits for Redis.
+        clerks = [Remote(Clerk(sources)) for _ in range(min(settings.cores + 1, _MAX_LANES))]
         for clerk in clerks:
             cleanup.callback(clerk.close)
         self._install_signal_handlers()

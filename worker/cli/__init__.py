@@ -49,5 +49,6 @@ def _failure(message: str, cause: BaseException, status: int = 1) -> click.Click
 @click.version_option(package_name="fenlei")
 def main() -> None:
     """Label Chinese news."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # The engine has its own threads, and `train` asks for more.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("fenlei").setLevel(logging.INFO)
