@@ -25,7 +25,7 @@ import runtimes
 from fenlei.model import bundle
 from fenlei.private_redis import PrivateRedis, free_port
 from fenlei.settings import Settings
-from harness import percentiles, spread
+from harness import in_turn, percentiles
 from whole_job import RESULTS, STREAM, by_queue, by_stream, running, worker_command
 
 SETTINGS = [("all-int8", 1, 0), ("all-int8", 8, 1), ("all-int8", 64, 5), ("int8", 64, 5)]  # Model, batch, wait in ms.
@@ -34,40 +34,43 @@ CONNECTIONS = 256
 
 def measure(setup):
     model, texts = bundle.load(), setup.texts(setup.size(9070))
-    few, trickle = texts[: setup.size(2000)], texts[: setup.size(3000)]
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+    few, trickle = texts[: setup.size(3000)], texts[: setup.size(2000)]
+    with tempfile.TemporaryDirectory() as scratch, PrivateRedis() as redis:
+        folder, client = Path(scratch), redis.client
         runtimes.export(model.network, folder)
         (folder / "text.pickle").write_bytes(pickle.dumps((model.tokenizer, model.labels)))
-        capacities, labels, waits = {}, {}, {}
+        tried = {}
         for settings in SETTINGS:
-            with _mosec(folder, *settings) as port:
-                runs = [asyncio.run(_post(port, few, np.zeros(len(few)))) for _ in range(4)][1:]
-            capacities[settings], labels[settings] = spread([len(few) / max(ends) for ends, _ in runs]), runs[0][1]
-        best = max(SETTINGS, key=lambda settings: capacities[settings]["median"])
-        due = np.random.default_rng(0).exponential(2 / capacities[best]["median"], len(trickle)).cumsum()
-        for settings in dict.fromkeys([*SETTINGS[:2], best]):
-            with _mosec(folder, *settings) as port:
-                asyncio.run(_post(port, few[:200], np.zeros(len(few[:200]))))
-                waits[_name(*settings)] = asyncio.run(_post(port, trickle, due))[0] - due
+            with _mosec(folder, *settings, warm_with=few) as port:
+                tried[settings] = round(_flood(port, few)[0])
+        best = max(tried, key=tried.get)
 
-    with PrivateRedis() as redis, running(redis, worker_command(redis, setup)):
-        for send in (_by_stream, _by_queue):
-            send(redis.client, few[:200], np.zeros(len(few[:200])))
-            waits[send.__name__.replace("_by_", "fenlei, ")] = send(redis.client, trickle, due) - due
-        stream = spread([by_stream(redis.client, texts) for _ in range(3)])
-        runs = [by_queue(redis.client, "fenlei.classify", texts) for _ in range(3)]
-    queue = spread([rate for rate, _ in runs])
-    return {
-        "peers": {_name(*settings): capacity for settings, capacity in capacities.items()},
-        "stream": stream,
-        "rq": queue,
-        "stream_times_best": round(stream["median"] / capacities[best]["median"], 2),
-        "rq_times_best": round(queue["median"] / capacities[best]["median"], 2),
-        "same_label": float(np.mean([a == b for a, b in zip(runs[0][1], labels[best], strict=False)])),
+        with running(redis, worker_command(redis, setup)):
+            with _mosec(folder, *best, warm_with=few) as port:
+                labels = _flood(port, few[:1000])[1], by_queue(client, "fenlei.classify", few[:1000])[1]
+                contestants = {
+                    "peer": lambda: _flood(port, few)[0],
+                    "stream": lambda: by_stream(client, texts),
+                    "rq": lambda: by_queue(client, "fenlei.classify", texts)[0],
+                }
+                rates = in_turn(contestants, 5)
+            due = np.random.default_rng(0).exponential(2 / rates["peer"]["median"], len(trickle)).cumsum()
+            ends = {"fenlei, stream": _by_stream(client, trickle, due), "fenlei, rq": _by_queue(client, trickle, due)}
+        for settings in dict.fromkeys([*SETTINGS[:2], best]):
+            with _mosec(folder, *settings, warm_with=few) as port:
+                ends[_name(*settings)] = asyncio.run(_post(port, trickle, due))[0]
+    return rates | {
+        "peer_settings_tried": {_name(*settings): speed for settings, speed in tried.items()},
+        "times_peer": {name: round(rates[name]["median"] / rates["peer"]["median"], 2) for name in ("stream", "rq")},
+        "same_label": float(np.equal(*labels).mean()),
         "arrivals_per_second": round(len(due) / due[-1]),
-        "latency_ms": {name: percentiles(1e3 * seconds) for name, seconds in waits.items()},
+        "latency_ms": {name: percentiles(1e3 * (seconds - due)) for name, seconds in ends.items()},
     }
+
+
+def _flood(port, texts):
+    ends, labels = asyncio.run(_post(port, texts, np.zeros(len(texts))))
+    return len(texts) / max(ends), labels
 
 
 def _name(model, batch, wait):
@@ -75,7 +78,7 @@ def _name(model, batch, wait):
 
 
 @contextmanager
-def _mosec(folder, model, batch, wait):
+def _mosec(folder, model, batch, wait, warm_with):
     port, script = free_port(), Path(__file__).with_name("mosec_stack.py")
     options = ["--address=127.0.0.1", f"--port={port}", "--timeout=60000", "--log-level=error", f"--path={folder}/ipc"]
     arguments = map(str, (script, folder, f"{model}.onnx", Settings().cores, batch, wait))
@@ -86,6 +89,7 @@ def _mosec(folder, model, batch, wait):
                 if not probe.connect_ex(("127.0.0.1", port)):
                     break
             time.sleep(0.1)
+        _flood(port, warm_with[:600])
         yield port
     finally:
         server.terminate()

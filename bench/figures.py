@@ -32,7 +32,7 @@ def speed(cpu):
         "Model, one core": fastest | {"fenlei": cpu["model"]["articles_per_second"]},
         f"Whole job, {cpu['cores']} cores": {
             "RQ, jieba, eager": cpu["job"]["plain_recipe"],
-            "Mosec, rjieba, ONNX int8": max(stack["peers"].values(), key=lambda rate: rate["median"]),
+            "Mosec, rjieba, ONNX int8": stack["peer"],
             "fenlei, RQ": stack["rq"],
             "fenlei, Stream": stack["stream"],
         },

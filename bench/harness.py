@@ -49,6 +49,12 @@ def spread(rates):
     return {"median": round(statistics.median(rates), 1), "min": round(min(rates), 1), "max": round(max(rates), 1)}
 
 
+def in_turn(contestants, rounds):
+    """The spread of the rate that each returns. They take turns, so that a noisy minute falls on all alike."""
+    rates = [[run() for run in contestants.values()] for _ in range(rounds)]
+    return dict(zip(contestants, map(spread, zip(*rates, strict=True)), strict=True))
+
+
 def percentiles(times):
     cuts = statistics.quantiles(times, n=100, method="inclusive")
     return {"median": round(cuts[49], 2), "p99": round(cuts[98], 2)}

@@ -14,7 +14,7 @@ from rq import Queue, Worker
 from fenlei import Classifier
 from fenlei.private_redis import PrivateRedis, free_port
 from fenlei.settings import Settings
-from harness import percentiles, rate, spread
+from harness import in_turn, percentiles, rate, spread
 
 CONTESTANTS = str(Path(__file__).with_name("contestants.py"))
 STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
@@ -23,15 +23,21 @@ STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
 def measure(setup):
     """Our worker against the plain recipe."""
     cores, port, repeats = Settings().cores, free_port(), 3
-    texts, device = setup.texts(setup.size(13_605, gpu=120_000)), _device(setup)
+    texts, device = setup.texts(setup.size(9070, gpu=120_000)), _device(setup)
     with PrivateRedis() as redis:
         began = time.perf_counter()
         with running(redis, worker_command(redis, setup, port)):
             results = {"ready_seconds": round(time.perf_counter() - began, 1)}
             results["latency_ms"] = _latencies(redis.client, texts[: setup.size(200)])
-            results["stream"] = spread([by_stream(redis.client, texts) for _ in range(repeats)])
-            runs = [by_queue(redis.client, "fenlei.classify", texts[:20_000]) for _ in range(repeats)]
-            results["rq"] = spread([speed for speed, _ in runs])
+            labels = by_queue(redis.client, "fenlei.classify", texts[: setup.size(640)])[1]
+            contestants = {
+                "stream": lambda: by_stream(redis.client, texts),
+                "rq": lambda: by_queue(redis.client, "fenlei.classify", texts[:20_000])[0],
+            }
+            if not setup.on_gpu:
+                (classifier := Classifier.load(device=device)).predict(texts)
+                contestants["in_process"] = lambda: rate(lambda: classifier.predict(texts), len(texts), 1, True)["max"]
+            results |= in_turn(contestants, 3 if setup.on_gpu else 5)
             metrics = _scrape(port)
         if metrics["fenlei_kernel_fallback"]:
             raise SystemExit("the worker fell back to plain PyTorch")
@@ -43,11 +49,10 @@ def measure(setup):
             ]
     results["plain_recipe"] = peer = spread([speed for speed, _ in peer_runs])
     if not setup.on_gpu:
-        classifier = Classifier.load(device=device)
-        results["in_process"] = alone = rate(lambda: classifier.predict(texts), len(texts), repeats)
-        results["share_kept"] = {name: round(results[name]["median"] / alone["median"], 3) for name in ("stream", "rq")}
+        alone = results["in_process"]["median"]
+        results["share_kept"] = {name: round(results[name]["median"] / alone, 3) for name in ("stream", "rq")}
     return results | {
-        "same_label": statistics.mean(a == b for a, b in zip(runs[0][1], peer_runs[0][1], strict=False)),
+        "same_label": statistics.mean(a == b for a, b in zip(labels, peer_runs[0][1], strict=False)),
         "rq_times_plain": round(results["rq"]["median"] / peer["median"], 2),
         "stream_times_plain": round(results["stream"]["median"] / peer["median"], 2),
     }
