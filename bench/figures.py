@@ -18,7 +18,8 @@ def main():
     cpu = json.loads((RESULTS / "cpu.json").read_text())
     runs = [json.loads(line) for line in (RESULTS / "experiments.jsonl").read_text().splitlines()]
     full = {run["run"]["model"]: run for run in runs if run["run"]["epochs"] > 1}
-    for name, figure in {"speed": speed(cpu), "curves": curves(full), "trade": trade(runs, cpu)}.items():
+    figures = {"speed": speed(cpu)} | ({"curves": curves(full), "trade": trade(runs, cpu)} if full else {})
+    for name, figure in figures.items():
         figure.savefig(IMAGES / f"{name}.png", dpi=110)
     print_tables(runs, full)
 
