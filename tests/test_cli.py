@@ -135,6 +135,7 @@ def test_resuming_refuses_what_does_not_match_and_leaves_it_alone(classify, clas
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_backfill_loses_and_repeats_nothing(classify, tmp_path, stop):
     data, out = "\n".join(TITLES * 900).encode(), tmp_path / "out.jsonl"
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would our child.
     with subprocess.Popen([*FENLEI, "classify", "-", "--out", out, "--cores=2"], stdin=-1, stderr=-1) as process:
         process.stdin.write(data)  # It stays open, so the run can't finish.
         process.stdin.flush()
