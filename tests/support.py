@@ -118,7 +118,7 @@ class Workers:
             print(worker.log)
 
     def run(self, command, **settings):
-        settings = {"metrics_port": 0, "cores": 2, "device": "cpu", "lease": 1, "claim_size": 64} | settings
+        settings = {"metrics_port": 0, "cores": 1, "device": "cpu", "lease": 1, "claim_size": 64} | settings
         path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"PYTHONPATH": path}
         environment |= {f"FENLEI_{name.upper()}": str(value) for name, value in settings.items()}
