@@ -22,6 +22,7 @@ RUN = Path(__file__).parent.parent / "bench" / "run.py"
         ("stack", "latency_ms"),
         ("footprint", "megabytes"),
         ("queues", "rq_times_simple_worker"),
+        ("redis_bytes", "stream"),
     ],
 )
 def test_each_step_writes_its_figures(step, figure, tmp_path):

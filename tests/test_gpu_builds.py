@@ -24,7 +24,8 @@ def test_each_kernel_fits_each_card_that_it_is_meant_for(report):
     for build in report["builds"]:
         assert build["shared"] <= SHARED_KB[build["card"]] * 1024, build
         assert build["spilled"] == 0, build
-        assert build["tensor_cores"] == (build["kernel"] != "pooling_kernel"), build
+        multiplies = build["kernel"] == "recurrence_kernel" or build["constants"].get("STACKED", False)
+        assert build["tensor_cores"] == multiplies, build
 
 
 def test_the_bilstms_layout_conversions_are_free(report):

@@ -43,11 +43,3 @@ def test_an_install_classifies_from_outside_the_checkout(form, tmp_path):
         json.loads(subprocess.check_output([site / "bin/fenlei", "classify", "--text", TEXT], **options))["label"]
         == "体育"
     )
-
-
-def test_every_step_of_the_benchmarks_runs_at_toy_size(tmp_path):
-    steps = ["checks", "model", "kernels", "job", "queues", "redis_bytes"]
-    subprocess.run([sys.executable, ROOT / "bench/run.py", *steps, "--scale=0.004", f"--out={tmp_path}"], check=True)
-    record = json.loads((tmp_path / "cpu.json").read_text())
-    assert (record["gpu"], record["model"]["path"], record["job"]["same_label"]) == (None, "numba", 1)
-    assert record.keys() >= {*steps, "versions"}
