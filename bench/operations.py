@@ -31,9 +31,8 @@ from fenlei.sources.queue import QueueSource
 from fenlei.sources.source import Source
 from fenlei.sources.stream import StreamSource
 from fenlei.tally import Tally
-from whole_job import CONTESTANTS, running
+from whole_job import CONTESTANTS, RESULTS, STREAM, running
 
-STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
 SCRAPE_SECONDS, CHUNK = 15, 256
 
 

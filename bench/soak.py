@@ -20,8 +20,8 @@ from rq.results import Result
 
 import harness
 from fenlei.private_redis import PrivateRedis
+from whole_job import RESULTS, STREAM
 
-STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
 LEASE, BACKLOG, STRIDE = 2, 2000, 250
 EXPECTED_KEYS = {STREAM, RESULTS, f"{STREAM}:labels", "rq:fenlei:news:labels", "rq:queues", "rq:finished:news"}
 RQS_OWN = ("rq:job:", "rq:results:", "rq:worker", "rq:clean_", "rq:scheduler-lock:")  # All expire, or are RQ's to tidy.
