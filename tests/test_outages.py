@@ -116,7 +116,8 @@ def test_a_sentinel_failover(kind, tmp_path):
         )
         (tmp_path / "config.py").write_text(f"SENTINEL = dict(INSTANCES=[('127.0.0.1', {port})], MASTER_NAME='main')")
         workers.run([find_server(), str(tmp_path / "sentinel.conf"), "--sentinel"])
-        until(lambda: Sentinel([("127.0.0.1", port)]).discover_slaves("main"))
+        sentinel = Sentinel([("127.0.0.1", port)])
+        until(lambda: sentinel.discover_slaves("main"))
 
         inbox = Inbox(primary.client, kind)
         inbox.fill(200, doubles.WAIT)
@@ -126,7 +127,8 @@ def test_a_sentinel_failover(kind, tmp_path):
         until(lambda: len(inbox.claims()) == 2)
         primary.kill()
         (tmp_path / "go").touch()
-        until(lambda: replica.client.role()[0] == b"master")
+        # Not by asking the replica, whose clients are cut off as it is promoted.
+        until(lambda: sentinel.sentinels[0].sentinel_master("main")["port"] == replica.port)
         inbox.fill(10)
         inbox.assert_settles()
         assert worker.alive
