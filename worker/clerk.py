@@ -27,6 +27,7 @@ class Claimed:
     status: Status
     items: int
     redelivered: bool
+    drained: bool
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Clerk:
         self._source = self._sources[source]
         self._claim = self._source.claim(token, count, alone, self._labeller.labels)
         self._unopened = deque(self._claim.items)
-        return Claimed(self._claim.status, len(self._unopened), self._claim.redelivered)
+        return Claimed(self._claim.status, len(self._unopened), self._claim.redelivered, self._claim.drained)
 
     def prepare(self) -> Tokens:
         """Open the next round of items, and return the ids of their good articles."""

@@ -1,4 +1,4 @@
-"""Sleeping until any source has work. Redis can block on only one kind of key at a time."""
+"""Leaving a drained source alone until it has work. Redis can block on only one kind of key at a time."""
 
 import threading
 import time
@@ -11,25 +11,21 @@ from fenlei.sources.source import WAIT_SECONDS, Source
 
 class Doorbell:
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._wanted, self._rung = threading.Event(), threading.Event()
-        for source in sources:
-            threading.Thread(target=self._watch, args=(source,), name="fenlei-watch", daemon=True).start()
+        self.drained = [threading.Event() for _ in sources]  # Set one, and it is cleared when there may be work.
+        self._rung = threading.Event()
+        for watched in zip(sources, self.drained, strict=True):
+            threading.Thread(target=self._watch, args=watched, name="fenlei-watch", daemon=True).start()
 
     def wait(self) -> None:
-        """Return when there may be work. Work that was put back rings no bell, so this also times out."""
-        self._wanted.set()
+        """Sleep until some source is no longer drained."""
         self._rung.wait(WAIT_SECONDS)
         self._rung.clear()
 
-    def ring(self) -> None:
-        self._wanted.clear()
-        self._rung.set()
-
-    def _watch(self, source: Source) -> None:
-        while self._wanted.wait():
+    def _watch(self, source: Source, drained: threading.Event) -> None:
+        while drained.wait():
             try:
-                if source.wait():
-                    self.ring()
+                source.wait()  # Work that was put back doesn't end this, so it rings when it times out too.
             except RedisError:  # The next claim will meet the same trouble, and deal with it.
                 time.sleep(0.2)
-                self.ring()
+            drained.clear()
+            self._rung.set()

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from queue import LifoQueue
 
 from fenlei.doorbell import Doorbell
@@ -35,10 +36,12 @@ class Loop:
     ) -> None:
         self.jobs = 0
         self.suspended = False
-        self._sources, self._lanes, self._policy, self._spawn = sources, lanes, policy, spawn
+        self._sources, self._lanes, self._policy = sources, lanes, policy
         self._free = LifoQueue[Lane]()
+        self._turns = {lane: threading.Semaphore(0) for lane in lanes}
         for lane in lanes:
             self._free.put(lane)
+            spawn(lane, partial(self._serve, lane))  # A new thread for each claim would cost as much as an article.
         self._doorbell = Doorbell(sources)
         self._claims = 0
 
@@ -74,23 +77,28 @@ class Loop:
         """Start the lane on the first source that has work. If that returns True, the lane will free itself."""
         count = int(min(self._policy.claim_size, self._policy.max_jobs - self.jobs))
         for source in self._by_priority():
+            if (drained := self._doorbell.drained[source]).is_set():
+                continue
             claimed = lane.claim(source, count, alone=False)
             if alone := claimed.status is Status.SUSPECT:
                 self._drain(but=1)
                 claimed = lane.claim(source, count, alone)
             self.suspended = claimed.status is Status.SUSPENDED
+            if claimed.drained and not self._policy.burst:
+                drained.set()
             if claimed.status in (Status.CLAIMED, Status.CONDEMNED):
                 self._claims += 1
                 self.jobs += claimed.items
-                self._spawn(lane, lambda: self._serve(lane))
+                self._turns[lane].release()
                 if alone:
                     self._drain()
                 return True
         return False
 
     def _serve(self, lane: Lane) -> None:
-        lane.serve()
-        self._free.put(lane)
+        while self._turns[lane].acquire():
+            lane.serve()
+            self._free.put(lane)
 
     def _by_priority(self) -> list[int]:
         order = list(range(len(self._sources)))

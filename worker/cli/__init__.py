@@ -13,6 +13,7 @@ from fenlei.cli.labelling import classify
 from fenlei.cli.learning import train
 from fenlei.cli.producing import enqueue, status
 from fenlei.cli.serving import demo, requeue, worker
+from fenlei.display import printable
 from fenlei.model.errors import BrokenEngine, UsageError
 
 
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 def _failure(message: str, cause: BaseException, status: int = 1) -> click.ClickException:
     """Messages quote users' files, so nothing in them may steer the terminal."""
     message = "; ".join([message.rstrip("."), *getattr(cause, "__notes__", ())])
-    failure = click.ClickException("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message))
+    failure = click.ClickException("\n".join(map(printable, message.split("\n"))))
     failure.exit_code = status  # type: ignore[misc]
     return failure
 

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from fenlei.articles import Article
 from fenlei.cli import reporting
 from fenlei.client import Client
+from fenlei.display import printable
 from fenlei.files import output
 from fenlei.files.rows import Row
 
@@ -28,7 +29,7 @@ def print_receipts(client: Client, rows: Iterable[Row], job_size: int, tally: re
     outcomes = _outcomes(rows, partial(client.send, job_size=job_size), tally)
     if sys.stdout.isatty():
         for error in filter(None, (receipt.get("error") for _, receipt in outcomes)):
-            tqdm.write(output.printable(f"{error['code']}: {error['message']}"))
+            tqdm.write(printable(f"{error['code']}: {error['message']}"))
     else:
         with reporting.destination(None) as stream:
             stream.writelines(output.as_json(receipt) + b"\n" for _, receipt in outcomes)

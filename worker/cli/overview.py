@@ -6,7 +6,7 @@ from typing import Any
 
 from redis import Redis
 
-from fenlei.files.output import columns_wide, padded, printable
+from fenlei.display import columns_wide, padded, printable
 from fenlei.producing import census
 
 _COUNTS = ("waiting", "running", "unread", "failed", "workers")

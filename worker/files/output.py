@@ -5,7 +5,6 @@ import io
 import json
 import logging
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import orjson
 
 from fenlei.articles import is_missing
+from fenlei.display import clipped, columns_wide, padded, printable
 from fenlei.files.rows import Row
 
 log = logging.getLogger(__name__)
@@ -120,28 +120,5 @@ def table_lines(outcomes: Iterable[Outcome], width: int) -> Iterator[bytes]:
                 (cell for name in row.read if isinstance(cell := row.cells.get(name), str) and cell.strip()), ""
             )
             room = max(width - columns_wide(start) - 8, 16)
-            rest = f"{result['score']:5.2f}  {_clipped(printable(' '.join(text[:1000].split())[:room]), room)}"
+            rest = f"{result['score']:5.2f}  {clipped(printable(' '.join(text[:1000].split())[:room]), room)}"
         yield f"{start}{rest}\n".encode()
-
-
-def printable(text: str) -> str:
-    """With escapes for whatever could steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c in "\u3000\xa0" else ascii(c)[1:-1] for c in text)
-
-
-def columns_wide(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-
-
-def padded(text: str, width: int) -> str:
-    return text + " " * (width - columns_wide(text))
-
-
-def _clipped(text: str, width: int) -> str:
-    if columns_wide(text) < width:
-        return text
-    while excess := max(0, columns_wide(text) - width + 1):
-        text = text[: -((excess + 1) // 2)]
-    return f"{text}…"

@@ -2,7 +2,7 @@
 
 import click
 
-from fenlei.files.output import columns_wide, padded, printable
+from fenlei.display import columns_wide, padded, printable
 from fenlei.model.evaluation import Scores
 from fenlei.model.explanation import Explanation, Word
 from fenlei.reports.page import percent

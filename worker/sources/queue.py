@@ -143,9 +143,9 @@ class QueueSource(Source):
                 log.warning("Job %s or one of its dependents is gone or damaged (%s)", job_id, type(error).__name__)
             self.connection.zrem(self._follow_ups, execution)
 
-    def wait(self) -> bool:
+    def wait(self) -> None:
         key = self._queue.key  # Moving the head to the head blocks like a pop, and changes nothing.
-        return bool(self.connection.blmove(key, key, WAIT_SECONDS, "LEFT", "LEFT"))
+        self.connection.blmove(key, key, WAIT_SECONDS, "LEFT", "LEFT")
 
     def tidy(self, leaving: bool) -> None:
         self._follow_up([execution.decode(errors="replace") for execution in self._call("overdue")])

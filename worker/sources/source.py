@@ -52,6 +52,7 @@ class Claim:
     token: str
     status: Status
     redelivered: bool
+    drained: bool  # It took all that was waiting.
     items: Sequence[Item]
     redis_time: float  # When it was made. Ages go by Redis's clock, so that ours needn't agree.
     started: float = field(default_factory=time.time)
@@ -89,7 +90,7 @@ class Source(ABC):
             )
 
     def claim(self, token: str, count: int, alone: bool, labels: Sequence[str]) -> Claim:
-        status, expiries, items, redis_time = self._call(
+        status, expiries, items, redis_time, drained = self._call(
             "claim",
             token=token,
             count=count,
@@ -100,7 +101,8 @@ class Source(ABC):
         )
         if Status(status) is Status.RELABELLED:
             self.check_labels(labels, relabel=False)
-        return Claim(token, Status(status), expiries > 0, [self._item(*item) for item in items], float(redis_time))
+        items = [self._item(*item) for item in items]
+        return Claim(token, Status(status), expiries > 0, bool(drained), items, float(redis_time))
 
     def renew(self, tokens: Sequence[str]) -> int:
         """Extend these leases and recover any that have expired, returning how many had."""
@@ -135,8 +137,8 @@ class Source(ABC):
         """Write the results of those items that the claim still owns, and return those items."""
 
     @abstractmethod
-    def wait(self) -> bool:
-        """Block for up to WAIT_SECONDS, taking nothing, and say whether work is waiting."""
+    def wait(self) -> None:
+        """Block until work is waiting, for up to WAIT_SECONDS, and take nothing."""
 
     @abstractmethod
     def tidy(self, leaving: bool) -> None:

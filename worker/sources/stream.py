@@ -70,8 +70,8 @@ class StreamSource(Source):
         written = self._call("commit", bulk, token=claim.token)
         return [item for item, ours in zip(items, written, strict=True) if ours]
 
-    def wait(self) -> bool:
-        return bool(self.connection.xread({self.key: self._call("position")}, 1, block=1000 * WAIT_SECONDS))
+    def wait(self) -> None:
+        self.connection.xread({self.key: self._call("position")}, 1, block=1000 * WAIT_SECONDS)
 
     def tidy(self, leaving: bool) -> None:
         self._call("tidy", leaving=leaving)

@@ -55,6 +55,7 @@ local function admit(batch, id, expiries, size)
     batch.status, batch.expiries = expiries >= CONDEMNED and 'condemned' or 'claimed', expiries
     if expiries > 0 then batch.room = math.min(batch.room, expiries >= SUSPECT and 1 or RETRY_BATCH) end
   elseif batch.room == 0 or expiries ~= batch.expiries or batch.bytes + size > args.bytes then
+    batch.more = true
     return false
   end
   batch.room, batch.bytes = batch.room - 1, batch.bytes + size
@@ -79,14 +80,15 @@ end
 
 function ops.claim()
   local served = redis.call('SET', labels, args.labels, 'NX', 'GET')
-  if served and served ~= args.labels then return { 'relabelled', 0, {}, clock } end
-  if redis.call('EXISTS', args.suspended) == 1 then return { 'suspended', 0, {}, clock } end
+  if served and served ~= args.labels then return { 'relabelled', 0, {}, clock, 0 } end
+  if redis.call('EXISTS', args.suspended) == 1 then return { 'suspended', 0, {}, clock, 0 } end
   release(args.token, 0) -- It holds something only if the reply to an earlier try was lost.
   local batch = { status = 'empty', expiries = 0, room = args.count, bytes = 0, held = {} }
   local items = source.take(batch)
   call_unless_empty('HSET', claim_key(args.token), batch.held)
   if #items > 0 then redis.call('ZADD', leases, now + args.lease, args.token) end
-  return { batch.status, batch.expiries, items, clock }
+  local drained = batch.room > 0 and not batch.more and batch.status ~= 'suspect'
+  return { batch.status, batch.expiries, items, clock, drained and 1 or 0 }
 end
 
 function ops.release()

@@ -43,6 +43,7 @@ local function take_returned(batch, items)
     if entry and not offer(batch, items, entry, tonumber(waiting[i + 1])) then break end
     redis.call('ZREM', returned, waiting[i])
   end
+  batch.more = #waiting > 0
   if #waiting > 0 and batch.status == 'empty' then batch.status = 'claimed' end -- Their producer deleted them.
 end
 
