@@ -1,14 +1,14 @@
 """A folder of articles or of data files, and a folder for each class."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from fenlei.files.formats import DATA_SUFFIXES, read_file
-from fenlei.files.opening import open_file, suffix
+from fenlei.files.opening import File, open_file, suffix
 from fenlei.files.rows import Options, Row, bad_row
 from fenlei.files.tables import CLASS_FILE
 from fenlei.model.errors import UsageError
@@ -20,44 +20,41 @@ _DATA_BYTES = 2**16  # Few articles are longer, so a longer .txt file is looked 
 
 def read_folder(folder: str, options: Options, one_of_many: bool) -> Iterator[Row]:
     """A row with no label takes the name of its subfolder, or of `folder` itself if the shell expanded `news/*`."""
-    root, whole = Path(folder), replace(options, input_format=options.input_format or "article")
+    root = Path(folder)
     has_classes = (root / CLASS_FILE).is_file()
     for path in _walk(root, frozenset()):
         top, *below = path.parts[len(root.parts) :]
         label = top.strip() if below else root.resolve().name if one_of_many else None
-        if suffix(path.name) in DATA_SUFFIXES or (not below and _may_be_data(path, options, has_classes)):
-            rows = _data(path, options)
-        else:
-            rows = _article(path, whole)
-        for row in rows:
+        for row in _read(str(path), options, not below, has_classes):
             if row.label is None and label:
                 row.label, row.cells = label, {"folder": label, **row.cells}
             yield row
 
 
-def _may_be_data(path: Path, options: Options, has_classes: bool) -> bool:
-    if suffix(path.name) not in (".txt", ""):
-        return False
-    with suppress(UsageError), open_file(str(path)) as file:  # If it can't be read, it becomes a bad article.
-        lines = [line.strip() for line in file.text(options.encoding).head.split("\n") if line.strip()]
-        marked = sum("\t" in line or "__label__" in line for line in lines)
-        return has_classes or len(file.head) > _DATA_BYTES or (len(lines) > 1 and marked > 0.9 * len(lines))
-    return False
-
-
-def _data(path: Path, options: Options) -> Iterator[Row]:
-    with open_file(str(path)) as file:
-        yield from read_file(file, options, prose="article")
-
-
-def _article(path: Path, options: Options) -> Iterator[Row]:
-    """One file that can't be read is one bad row."""
+def _read(path: str, options: Options, at_top: bool, has_classes: bool) -> Iterator[Row]:
+    """An article that can't be read is one bad row, but a file of data is an error."""
+    kind = suffix(path)
+    is_data = kind in DATA_SUFFIXES
     try:
-        yield from _data(path, options)
+        with open_file(path) as file:
+            is_data = is_data or (at_top and kind in (".txt", "") and _may_be_data(file, options, has_classes))
+            form = options.input_format or (None if is_data else "article")
+            yield from read_file(file, replace(options, input_format=form), prose="article")
     except UsageError as error:
-        row = bad_row(str(path), None, str(error).replace(str(path), "it", 1))
-        row.article.id = str(path)
+        if is_data:
+            raise
+        row = bad_row(path, None, str(error).replace(path, "it", 1))
+        row.article.id = path
         yield row
+
+
+def _may_be_data(file: File, options: Options, has_classes: bool) -> bool:
+    likely = has_classes or len(file.head) > _DATA_BYTES
+    if not (likely or b"\t" in file.head or b"_" in file.head):  # Most articles, and decoding is the slow part.
+        return False
+    head = replace(file, stream=io.BytesIO(file.head)).text(options.encoding).head
+    lines = [line.strip() for line in head.split("\n") if line.strip()]
+    return likely or (len(lines) > 1 and sum("\t" in line or "__label__" in line for line in lines) > 0.9 * len(lines))
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
