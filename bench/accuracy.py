@@ -10,12 +10,13 @@ import torch
 import baselines
 from experiments import ENCODER
 from fenlei import Classifier
+from fenlei.articles import Article
+from fenlei.assessment import assess
 from fenlei.files import Inputs
 from fenlei.labeller import Labeller
 from fenlei.model import bundle, vectors
 from fenlei.model.engine import Engine, find_device
 from fenlei.model.errors import BadArticle
-from fenlei.model.evaluation import Answer, Evaluation
 from fenlei.model.recipe import Recipe
 from fenlei.model.tokenizer import Tokenizer
 from fenlei.model.training import train
@@ -29,12 +30,7 @@ def model_card(setup):
     sets["titles"] = [(text.partition("\n")[0], label) for text, label in sets["thucnews-test"]]
     results = {"model": classifier.labeller.model, "threshold": threshold}
     for name, rows in sets.items():
-        evaluation = Evaluation(classifier.labeller.labels)
-        for result, (_, truth) in zip(classifier.predict(text for text, _ in rows), rows, strict=True):
-            if "error" in result:
-                evaluation.add_error(truth)
-            else:
-                evaluation.add(Answer(result["score"], truth, result["label"], "", ""))
+        evaluation = assess(classifier, ((Article("", text), truth) for text, truth in rows))
         scores, (cut,) = evaluation.scores(), evaluation.cuts([threshold])
         figures = {key: value for key, value in vars(scores).items() if key != "labels"}
         figures |= {"coverage_at_threshold": cut.coverage, "accuracy_at_threshold": cut.accuracy}

@@ -2,11 +2,12 @@
 
 import os
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 from fenlei.private_redis import PrivateRedis
 from harness import spread
-from whole_job import RESULTS, STREAM, add, by_stream, running, worker_command
+from whole_job import by_stream, running, worker_command
 
 
 def measure(setup):
@@ -24,20 +25,11 @@ def measure(setup):
                 if count == len(cores):
                     headlines = [text.strip().partition("\n")[0][:30] for text in texts]
                     sizes = setup.size(40_000), setup.size(1_000_000)
-                    results["headlines_by_backlog"] = {n: _first(redis.client, headlines, sizes[0], n) for n in sizes}
+                    results["headlines_by_backlog"] = {
+                        n: round(by_stream(redis.client, islice(cycle(headlines), n), sizes[0])) for n in sizes
+                    }
     by_cores = results["stream_by_cores"]
     return results | {"times_one_core": round(by_cores[len(cores)]["median"] / by_cores[1]["median"], 2)}
-
-
-def _first(client, texts, count, backlog):
-    """The rate over the first `count` entries of a backlog."""
-    add(client, "staging", [texts[index % len(texts)] for index in range(backlog)])
-    client.delete(RESULTS)
-    began = time.perf_counter()
-    client.rename("staging", STREAM)
-    while (done := client.xlen(RESULTS)) < count:
-        time.sleep(0.01)
-    return round(done / (time.perf_counter() - began))
 
 
 def _megabytes(pid):

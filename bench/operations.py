@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 from prometheus_client import generate_latest
-from rq import Queue, Worker
+from rq import Worker
 from rq.results import Result
 from rq.suspension import resume, suspend
 
@@ -31,9 +31,9 @@ from fenlei.sources.queue import QueueSource
 from fenlei.sources.source import Source
 from fenlei.sources.stream import StreamSource
 from fenlei.tally import Tally
-from whole_job import CONTESTANTS, RESULTS, STREAM, running
+from whole_job import CHUNK, CONTESTANTS, PRODUCERS, RESULTS, STREAM, add, pipelined, running, worker_command
 
-SCRAPE_SECONDS, CHUNK = 15, 256
+SCRAPE_SECONDS = 15
 
 
 def measure(setup):
@@ -92,15 +92,14 @@ def swap_pause(setup):
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline and not unless():
                 if client.xlen(STREAM) < setup.size(4000) + CHUNK:
-                    sent += len(_add(client, islice(texts, CHUNK)))
+                    sent += len(add(client, STREAM, islice(texts, CHUNK)))
                 else:
                     time.sleep(0.005)
 
         def model():
             return next((fields[b"model"] for _, fields in client.xrevrange(RESULTS, count=1)), None)
 
-        worker = ["-Pm", "fenlei", "worker", "--stream=news", f"--url={redis.url}", "--metrics-port=0"]
-        with running(redis, [*worker, f"--device={'cuda:0' if setup.on_gpu else 'cpu'}", f"--model={link}"]):
+        with running(redis, [*worker_command(redis, setup), f"--model={link}"]):
             load(120, unless=model)
             load(max(0.5, 4 * setup.scale))
             steady = client.xlen(RESULTS)
@@ -137,13 +136,13 @@ def redis_ceiling(setup):
             client = redis.client
             suspend(client)
             marks = [_busy_seconds(client)]
-            ids = produce(client, texts)
+            sent = produce(client, texts)
             marks.append(_busy_seconds(client))
             resume(client)
             while client.zcard("rq:finished:news") + client.xlen(RESULTS) < len(texts):
                 time.sleep(0.05)
             marks.append(_busy_seconds(client))
-            CONSUMERS[name](client, ids)
+            CONSUMERS[name](client, sent)
             marks.append(_busy_seconds(client))
         microseconds = (1e6 * np.diff(marks) / len(texts)).round(1).tolist()
         results[name] = {
@@ -158,32 +157,8 @@ def _busy_seconds(client):
     return cpu["used_cpu_user_main_thread"] + cpu["used_cpu_sys_main_thread"]
 
 
-def _chunks(values):
-    values = iter(values)
-    return iter(lambda: list(islice(values, CHUNK)), [])
-
-
-def _pipelined(client, command, values):
-    replies = []
-    for chunk in _chunks(values):
-        with client.pipeline(transaction=False) as pipeline:
-            for value in chunk:
-                command(pipeline, value)
-            replies += pipeline.execute()
-    return replies
-
-
-def _enqueue(client, texts):
-    queue, jobs = Queue("news", client), (Queue.prepare_data("fenlei.classify", [text]) for text in texts)
-    return [job.id for chunk in _chunks(jobs) for job in queue.enqueue_many(chunk)]
-
-
-def _add(client, texts):
-    return _pipelined(client, lambda pipeline, text: pipeline.xadd(STREAM, {"text": text}), texts)
-
-
-def _fetch(client, ids):
-    _pipelined(client, lambda pipeline, job_id: pipeline.xrevrange(Result.get_key(job_id), count=1), ids)
+def _fetch(client, jobs):
+    pipelined(client, lambda pipeline, job: pipeline.xrevrange(Result.get_key(job.id), count=1), jobs)
 
 
 def _acknowledge(client, _):
@@ -192,5 +167,4 @@ def _acknowledge(client, _):
         client.xack(RESULTS, "sink", *(entry_id for entry_id, _ in reply[0][1]))
 
 
-PRODUCERS = {"rq": _enqueue, "stream": _add}
 CONSUMERS = {"rq": _fetch, "stream": _acknowledge}

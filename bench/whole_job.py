@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from itertools import islice
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,6 +19,11 @@ from harness import in_turn, percentiles, rate, spread
 
 CONTESTANTS = str(Path(__file__).with_name("contestants.py"))
 STREAM, RESULTS = "fenlei:news", "fenlei:news:results"
+CHUNK = 256
+PRODUCERS = {
+    "rq": lambda client, texts: enqueue(Queue("news", client), "fenlei.classify", texts),
+    "stream": lambda client, texts: add(client, STREAM, texts),
+}
 
 
 def measure(setup):
@@ -80,14 +86,12 @@ def measure_queues(setup):
 def measure_memory(setup):
     """Bytes of Redis for each article, before and after a real worker labels it."""
     texts, results = setup.texts(setup.size(4000)), {}
-    producers = {"rq": lambda client: _enqueue(Queue("news", client), "fenlei.classify", texts)}
-    producers["stream"] = lambda client: add(client, STREAM, texts)
-    for name, produce in producers.items():
+    for name, produce in PRODUCERS.items():
         with PrivateRedis() as redis:
             worker = [sys.executable, *worker_command(redis, setup), "--burst"]
             subprocess.run(worker, check=True)  # So that its scripts are in the baseline.
             empty = _data_bytes(redis.client)
-            produce(redis.client)
+            produce(redis.client, texts)
             waiting = _data_bytes(redis.client)
             subprocess.run(worker, check=True)
             done = _data_bytes(redis.client)
@@ -124,32 +128,45 @@ def by_queue(client, function, texts):
     """Jobs a second, and the labels of the first jobs."""
     queue, staging = Queue("news", client), Queue("news", client)
     staging._key = "staging"
-    jobs = _enqueue(staging, function, texts)
+    jobs = enqueue(staging, function, texts)
     finished = queue.finished_job_registry.key
     client.delete(finished)
     speed = _timed(client, queue.key, len(texts), lambda: client.zcard(finished))
     return speed, [job.return_value()["label"] for job in jobs[:1500]]
 
 
-def by_stream(client, texts):
+def by_stream(client, texts, first=None):
+    """Entries a second, over them all or over the first so many."""
     add(client, "staging", texts)
     client.delete(RESULTS)
-    speed = _timed(client, STREAM, len(texts), lambda: client.xlen(RESULTS))
+    speed = _timed(client, STREAM, first or len(texts), lambda: client.xlen(RESULTS))
     if client.exists(f"{STREAM}:failed"):
         raise SystemExit("some articles got errors, which are quicker than labels")
     return speed
 
 
-def _enqueue(queue, function, texts):
-    return queue.enqueue_many([Queue.prepare_data(function, [text]) for text in texts])
+def enqueue(queue, function, texts):
+    jobs = (Queue.prepare_data(function, [text]) for text in texts)
+    return [job for chunk in _chunks(jobs) for job in queue.enqueue_many(chunk)]
 
 
 def add(client, key, texts):
-    for first in range(0, len(texts), 2000):
+    return pipelined(client, lambda pipeline, text: pipeline.xadd(key, {"text": text}), texts)
+
+
+def pipelined(client, command, values):
+    replies = []
+    for chunk in _chunks(values):
         with client.pipeline(transaction=False) as pipeline:
-            for text in texts[first : first + 2000]:
-                pipeline.xadd(key, {"text": text})
-            pipeline.execute()
+            for value in chunk:
+                command(pipeline, value)
+            replies += pipeline.execute()
+    return replies
+
+
+def _chunks(values):
+    values = iter(values)
+    return iter(lambda: list(islice(values, CHUNK)), [])
 
 
 def _timed(client, key, total, done):

@@ -53,7 +53,7 @@ class Classifier:
         loaded = bundle.load(settings.model)
         tokenizer = replace(loaded.tokenizer, segmenter=settings.segmenter)
         engine = Engine.load(loaded.network, device, settings.cores)
-        return cls(Labeller(tokenizer, loaded.labels, loaded.name), engine, settings.cores)
+        return cls(Labeller(tokenizer, loaded.labels, loaded.name, loaded.threshold), engine, settings.cores)
 
     def predict(self, articles: Iterable[object]) -> list[Result]:
         """One result for each article, in order. A bad or missing article gets an error result."""

@@ -20,6 +20,7 @@ class Labeller:
     tokenizer: Tokenizer
     labels: Sequence[str]
     model: str
+    threshold: float | None = None
 
     def encode(self, articles: Iterable[Article]) -> list[Ids]:
         """The ids of each good article. Bad ones get their error, and all let go of their text."""

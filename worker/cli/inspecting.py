@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,6 @@ from fenlei.settings import INFERENCE, Settings, options
 if TYPE_CHECKING:
     from fenlei.files import Inputs
 
-_EXCERPT = 150
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -29,23 +27,16 @@ def evaluate(inputs: "Inputs", as_json: bool, report: Path | None, **settings: A
     if report and report.exists() and any(path != "-" and report.samefile(path) for path in inputs.paths):
         raise UsageError(f"the report would replace the input {report}")
 
+    from fenlei.assessment import assess
     from fenlei.classifier import Classifier
-    from fenlei.model import bundle
-    from fenlei.model.evaluation import Answer, Evaluation
     from fenlei.reports import page, terminal
 
     classifier = Classifier.from_settings(Settings(**settings))
-    evaluation = Evaluation(classifier.labeller.labels)
-    rows, again = tee((article, truth, article.text[:_EXCERPT]) for article, truth in inputs.labelled())
-    for result, (_, truth, excerpt) in zip(classifier.label(row[0] for row in rows), again, strict=True):
-        if "error" in result:
-            evaluation.add_error(truth)
-        else:
-            evaluation.add(Answer(result["score"], truth, result["label"], result["id"], excerpt))
+    evaluation = assess(classifier, inputs.labelled())
     scores = evaluation.scores()
     click.echo(json.dumps(asdict(scores), ensure_ascii=False) if as_json else terminal.scores(scores))
     if report:
-        html = page.render(evaluation, classifier.labeller.model, bundle.load(settings["model"]).threshold)
+        html = page.render(evaluation, classifier.labeller.model, classifier.labeller.threshold)
         report.write_text(html, "utf-8", "replace")
 
 
