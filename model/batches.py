@@ -10,9 +10,10 @@ from torch import Tensor
 from fenlei.model.corpus import Example
 from fenlei.model.network import pad
 from fenlei.model.recipe import Recipe
-from fenlei.model.tokenizer import UNKNOWN
+from fenlei.model.tokenizer import UNKNOWN, Ids
 
 _HEADLINE = 8  # The shortest crop, in words.
+_OVERHEAD = 16  # What an example costs a batch, in words, beyond its own.
 
 
 def repeat_rare_labels(examples: Sequence[Example]) -> list[Example]:
@@ -23,33 +24,42 @@ def repeat_rare_labels(examples: Sequence[Example]) -> list[Example]:
 
 
 def batches(examples: Sequence[Example], count: int, recipe: Recipe, epoch: int) -> Iterator[list[Example]]:
-    """Batches of similar length, which halves the time, and of even size, so that none has one article.
+    """Batches of similar length, which halves the time, and of equal cost, but never of one article.
 
+    So a short crop counts for less, as it should: it may have lost whatever gave the article its label.
     Length gives some labels away, to BatchNorm too, so articles are cropped before they are grouped.
     """
     random = np.random.default_rng((recipe.seed, epoch))
-    cropped = [_crop(example, recipe.crop_share, random) for example in examples]
-    rough_lengths = np.array([len(example.ids) for example in cropped]) * random.uniform(0.85, 1.15, len(cropped))
-    groups = np.array_split(rough_lengths.argsort(), count)
+    views = [Example(view, label) for ids, label in examples for view in _views(ids, recipe.crop_share, random)]
+    costs = np.array([len(view.ids) for view in views]) * random.uniform(0.85, 1.15, len(views)) + _OVERHEAD
+    order, turns = costs.argsort(), np.arange(1, count)
+    cuts = costs[order].cumsum().searchsorted(turns * costs.sum() / count)
+    groups = np.split(order, np.minimum(cuts, len(views) - 2 * (count - turns)))
     for group in random.permutation(count):
         yield [
-            Example(np.where(random.random(len(ids)) < recipe.word_dropout, UNKNOWN, ids), label, share)
-            for ids, label, share in (cropped[index] for index in groups[group])
+            Example(np.where(random.random(len(ids)) < recipe.word_dropout, UNKNOWN, ids), label)
+            for ids, label in (views[index] for index in groups[group])
         ]
 
 
 def tensors(batch: Sequence[Example], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """Ids, lengths and labels. oneDNN and cuDNN plan anew for each width, so widths are rounded up."""
-    articles, labels, _ = zip(*batch, strict=True)
+    articles, labels = zip(*batch, strict=True)
     ids, lengths = pad(articles, device)
     return F.pad(ids, (0, -ids.shape[1] % (32 if ids.is_cuda else 8))), lengths, torch.tensor(labels, device=device)
 
 
-def _crop(example: Example, chance: float, random: np.random.Generator) -> Example:
-    """Sometimes a stretch of the article, as short as a headline, and as often as not its opening."""
-    whole = len(example.ids)
-    if whole <= _HEADLINE or random.random() >= chance:
-        return example
-    length = round(_HEADLINE * (whole / _HEADLINE) ** random.random())
-    start = random.integers(whole - length + 1) if random.random() < 0.5 else 0
-    return Example(example.ids[start : start + length], example.label, length / whole)
+def _views(ids: Ids, crop_share: float, random: np.random.Generator) -> Iterator[Ids]:
+    """The article or a crop of it. A long one also gives its title and a phrase, which teach much and cost little."""
+
+    def stretch(length: int) -> Ids:
+        return ids[random.integers(len(ids) - length + 1) :][:length]
+
+    if len(ids) > _HEADLINE and random.random() < crop_share:
+        length = round(_HEADLINE * (len(ids) / _HEADLINE) ** random.random())
+        yield stretch(length) if random.random() < 0.5 else ids[:length]
+    else:
+        yield ids
+    if len(ids) > 4 * _HEADLINE:
+        yield ids[: random.integers(_HEADLINE - 2, 2 * _HEADLINE + 1)]
+        yield stretch(int(random.integers(_HEADLINE, 3 * _HEADLINE + 1)))

@@ -19,7 +19,6 @@ _HELD_OUT_SHARE = 0.1
 class Example(NamedTuple):
     ids: Ids
     label: int
-    share: float = 1.0  # How much of its article this is.
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,16 @@ from fenlei.model.precision import Precision
 from fenlei.model.recipe import Recipe
 
 _SETTLING_SHARE, _SETTLING_SAMPLE = 0.2, 256
+_DEEP_SHARE = 0.8  # Of the vote. The 2-gram branch is the weaker, and an equal say costs accuracy.
 
 
 class Learner:
     def __init__(self, network: Network, corpus: Corpus, recipe: Recipe, steps: int, device: torch.device) -> None:
         self._network, self._device, self._precision = network.to(device), device, Precision(device)
         self._examples, self._settling_step = corpus.training, int(_SETTLING_SHARE * steps)
-        vectors, *self._layers = network.parameters()
-        self._optimiser = torch.optim.AdamW([{"params": self._layers}, {"params": [vectors]}], fused=True)
+        vectors = list(network.embedding.parameters())
+        self._layers = list(network.parameters())[len(vectors) :]
+        self._optimiser = torch.optim.AdamW([{"params": self._layers}, {"params": vectors}], fused=True)
         self._schedule = torch.optim.lr_scheduler.OneCycleLR(
             self._optimiser, [recipe.rate, _vector_rate(steps)], total_steps=max(steps, 20), pct_start=0.15
         )
@@ -48,16 +50,12 @@ class Learner:
         """Each branch must give the label alone, so that their sum is an ensemble.
 
         Trained on the sum, neither has a reason to learn from an article that the other already gets right.
-        A crop counts for less the shorter it is, since it may have lost whatever gave the article its label.
         """
         network, (ids, lengths, labels) = self._network, tensors(batch, self._device)
-        weights = torch.tensor([example.share for example in batch], device=self._device) ** 0.25
         with self._precision.autocast():
             deep, bigrams, _ = network.read(ids, lengths)
-        branches = [logits for logits, size in zip((deep, bigrams), network.features, strict=True) if size]
-        alone = torch.stack(branches, 2) * len(branches) + network.output.bias[:, None]  # [articles, classes, branches]
-        losses = F.cross_entropy(alone, labels[:, None].expand(-1, len(branches)), reduction="none")
-        return (losses * weights[:, None]).mean()
+        branches = [deep / _DEEP_SHARE, bigrams / (1 - _DEEP_SHARE)] if all(network.features) else [deep + bigrams]
+        return torch.stack([F.cross_entropy(logits + network.output.bias, labels) for logits in branches]).mean()
 
     def _settle_norms(self) -> None:
         """Part of the way in, fix BatchNorm's statistics.

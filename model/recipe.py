@@ -14,6 +14,7 @@ class Recipe:
     freeze_vectors: bool = False
     rate: float = 3e-3
     word_dropout: float = 0.15
+    vector_dropout: float = 0.3
     crop_share: float = 0.5
     seed: int = 0
 

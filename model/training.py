@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from fenlei.model import characters
 from fenlei.model.batches import batches, repeat_rare_labels
 from fenlei.model.bundle import Bundle
 from fenlei.model.calibration import calibrate, suggest_threshold
@@ -47,7 +48,8 @@ def train(
 
     corpus, network = start(corpus, recipe, vectors, base)
     recipe = replace(recipe.suited_to(len(corpus.training)), arch=network.sizes.arch)
-    _fit(network, corpus, recipe, device, checkpoint)
+    with characters.shared(network, corpus.vocabulary, recipe.vector_dropout):
+        _fit(network, corpus, recipe, device, checkpoint)
     about: dict[str, Any] = {"articles": len(corpus.training), "inherited": vectors.inherited}
     about["recipe"] = {name: value for name, value in asdict(recipe).items() if name != "user_words"}
     threshold = None
@@ -108,6 +110,6 @@ def _accuracy(logits: torch.Tensor, labels: torch.Tensor) -> float:
 
 def _fingerprint(corpus: Corpus, recipe: Recipe) -> str:
     digest = hashlib.sha256(repr((recipe, corpus.labels, corpus.vocabulary)).encode())
-    for ids, label, _ in corpus.training:
+    for ids, label in corpus.training:
         digest.update(ids.tobytes() + label.to_bytes(4))
     return digest.hexdigest()

@@ -1,5 +1,6 @@
 import json
 import logging
+import math
 import re
 from collections import Counter
 from itertools import product
@@ -13,12 +14,15 @@ from fenlei import Classifier
 from fenlei.cli import main
 from fenlei.model import bundle, training, vectors
 from fenlei.model.architectures import ARCHITECTURES
+from fenlei.model.batches import batches
 from fenlei.model.calibration import calibrate, suggest_threshold
 from fenlei.model.checkpoint import Checkpoint
-from fenlei.model.corpus import read_corpus
+from fenlei.model.corpus import Example, read_corpus
 from fenlei.model.errors import UsageError
 from fenlei.model.learner import Learner
+from fenlei.model.recipe import Recipe
 from fenlei.model.tokenizer import Tokenizer
+from support import until
 from topics import TOPICS, articles, labels, train
 
 
@@ -54,7 +58,7 @@ def test_a_worker_serves_what_the_command_trains(command, caplog, workers, queue
 
     job = queue.enqueue("fenlei.classify", "股市 证券 银行")  # Words that only the bundled vectors have seen.
     workers.real("--model", str(tmp_path / "model"))
-    assert job.latest_result(timeout=120).return_value["label"] == "股 市"
+    assert until(job.return_value, 120)["label"] == "股 市"
 
 
 def test_fine_tuning_keeps_what_was_learnt_and_takes_new_words_and_labels(tmp_path, caplog):
@@ -130,6 +134,24 @@ def test_the_split_is_seeded_and_stratified_and_keeps_copies_together():
     assert Counter(corpus.labels[example.label] for example in corpus.validation) == {"球": 80, "股 市": 20}
     assert training.isdisjoint(held_out)
     assert held_out == repeated != different
+
+
+@pytest.mark.parametrize("lengths", [[1, 1], [1] * 200 + [500] * 3, [500] * 33, list(range(1, 300))])
+def test_an_epoch_has_every_article_and_no_batch_of_one(lengths):
+    examples = [Example(np.full(length, 2, np.int32), label) for label, length in enumerate(lengths)]
+    count = math.ceil(len(examples) / 16)
+    epoch = list(batches(examples, count, Recipe(), epoch=1))
+    assert len(epoch) == count
+    assert min(map(len, epoch)) >= 2
+    views = Counter(example.label for batch in epoch for example in batch)
+    assert views == {label: 3 if length > 32 else 1 for label, length in enumerate(lengths)}
+
+
+def test_a_word_that_no_article_has_learns_from_its_characters():
+    unseen = vectors.Vectors(lambda _: (["球迷", "股民"], np.zeros((2, 300), np.float32)), [])
+    model = train(articles([40, 40]), unseen, arch="fasttext")
+    assert labels(model, ["球迷", "股民"]) == ["球", "股 市"]
+    assert type(model.network.embedding) is torch.nn.Embedding
 
 
 def test_rare_labels_and_hundreds_of_labels_are_learnt():
