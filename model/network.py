@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, sizes: Sizes, dropout: float = 0.3) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes, self.parts = sizes, ARCHITECTURES[sizes.arch]
         widths = sizes.widths if self.parts.blocks else ()
@@ -42,7 +42,7 @@ class Network(nn.Module):
         self.lstm = BiLSTM(sizes.vector, sizes.hidden) if self.parts.lstm else None
         self.cnns = nn.ModuleList(CNN(sizes.vector, sizes.channels, width, self.parts.blocks) for width in widths)
         self.query = nn.Linear(summary, 2 * sizes.hidden) if self.lstm and self.cnns else None
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(0.3)
         self.features = [2 * sizes.hidden if self.lstm else summary, sizes.vector if self.parts.bigrams else 0]
         self.output = nn.Linear(sum(self.features), sizes.classes)
 

@@ -49,7 +49,7 @@ def train(
     corpus, network = start(corpus, recipe, vectors, base)
     recipe = replace(recipe.suited_to(len(corpus.training)), arch=network.sizes.arch)
     with characters.shared(network, corpus.vocabulary, recipe.vector_dropout):
-        _fit(network, corpus, recipe, device, checkpoint)
+        _fit(network, corpus, recipe, device, checkpoint, _fingerprint(corpus, recipe, vectors))
     about: dict[str, Any] = {"articles": len(corpus.training), "inherited": vectors.inherited}
     about["recipe"] = {name: value for name, value in asdict(recipe).items() if name != "user_words"}
     threshold = None
@@ -65,17 +65,25 @@ def train(
     return Bundle(network.cpu(), replace(tokenizer, vocabulary=corpus.vocabulary), corpus.labels, about, threshold)
 
 
-def _fit(network: Network, corpus: Corpus, recipe: Recipe, device: torch.device, checkpoint: Checkpoint | None) -> None:
+def _fit(
+    network: Network,
+    corpus: Corpus,
+    recipe: Recipe,
+    device: torch.device,
+    checkpoint: Checkpoint | None,
+    fingerprint: str,
+) -> None:
     """Leave `network` as it was after its best epoch, and stop once several in a row have been no better."""
     examples = repeat_rare_labels(corpus.training)
     steps = math.ceil(len(examples) / recipe.batch)
-    learner, fingerprint = Learner(network, corpus, recipe, steps * recipe.epochs, device), _fingerprint(corpus, recipe)
+    learner = Learner(network, corpus, recipe, steps * recipe.epochs, device)
     done = 0
     best: dict[str, Any] = {"epoch": 0, "loss": math.inf}
     if checkpoint and (state := checkpoint.load(fingerprint)):
         done, best = state["done"], state["best"]
         for name, part in learner.parts.items():
-            part.load_state_dict(state[name])
+            if state[name]:  # The CPU has no loss scale to leave for a GPU.
+                part.load_state_dict(state[name])
         log.info("Resuming from %s, in epoch %d", checkpoint.path, done // steps + 1)
 
     patience = max(4, recipe.epochs // 2)  # The rate falls late, and much of the gain comes with it.
@@ -108,8 +116,8 @@ def _accuracy(logits: torch.Tensor, labels: torch.Tensor) -> float:
     return float((logits.argmax(1) == labels).float().mean())
 
 
-def _fingerprint(corpus: Corpus, recipe: Recipe) -> str:
-    digest = hashlib.sha256(repr((recipe, corpus.labels, corpus.vocabulary)).encode())
+def _fingerprint(corpus: Corpus, recipe: Recipe, vectors: Vectors) -> str:
+    digest = hashlib.sha256(repr((recipe, vectors.inherited, corpus.labels, corpus.vocabulary)).encode())
     for ids, label in corpus.training:
         digest.update(ids.tobytes() + label.to_bytes(4))
     return digest.hexdigest()

@@ -108,6 +108,8 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypat
         train(records, checkpoint=checkpoint)
     with pytest.raises(UsageError, match="other articles or options"):
         train(records[1:], checkpoint=checkpoint)
+    with pytest.raises(UsageError, match="other articles or options"):
+        train(records, vectors.Vectors(vectors.RANDOM.find, [{"source": "elsewhere"}]), checkpoint=checkpoint)
     torch.testing.assert_close(train(records, checkpoint=checkpoint).network.state_dict(), expected, atol=0, rtol=0)
     assert len(steps) == 4 * 4 + 1
     checkpoint.path.write_bytes(b"cut short")

@@ -15,7 +15,7 @@ TOPICS = {"球": "足球 比赛 进球 球队", "股 市": "股票 基金 央行
 def articles(counts, seed=0):
     dice = random.Random(seed)
     return [
-        (" ".join(dice.choices(f"{words} 今天 新闻".split(), k=dice.randint(7, 12))), label)
+        (" ".join(dice.choices(f"{words} 今天 新闻".split(), k=dice.choice([7, 9, 12, 40]))), label)
         for (label, words), count in zip(TOPICS.items(), counts, strict=False)
         for _ in range(count)
     ]
