@@ -1,4 +1,4 @@
-"""The usual linear classifiers. Each takes training examples, and returns a function from examples to labels."""
+"""The usual linear classifiers. Each is fitted on training examples, and returns a function that labels test ones."""
 
 import tempfile
 
@@ -13,19 +13,20 @@ def fit_svm(documents, labels, **features):
     return make_pipeline(TfidfVectorizer(sublinear_tf=True, **features), LinearSVC()).fit(documents, labels)
 
 
-def svm(training):
+def svm(training, test):
     model = fit_svm(training, [example.label for example in training], analyzer=lambda example: example.ids.tolist())
-    return model.predict
+    return lambda: model.predict(test)
 
 
-def fasttext(training):
+def fasttext(training, test):
     import fasttext
 
     with tempfile.NamedTemporaryFile("w") as lines:
         lines.writelines(f"__label__{example.label} {_spaced(example)}\n" for example in training)
         lines.flush()
         model = fasttext.train_supervised(lines.name, lr=1.0, epoch=25, wordNgrams=2, thread=1, verbose=0)
-    return lambda test: np.array([int(label[9:]) for (label,) in model.predict(list(map(_spaced, test)))[0]])
+    texts = list(map(_spaced, test))
+    return lambda: np.array([int(label.removeprefix("__label__")) for (label,) in model.predict(texts)[0]])
 
 
 def _spaced(example):

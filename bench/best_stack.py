@@ -1,7 +1,10 @@
 """Our worker against the Mosec stack on the same cores, which the clients share too.
 
-Capacity is measured with a full queue. Latency is measured in an open loop: articles arrive at random times, at half
-of the peer's capacity, and each wait counts from when its article was due.
+Capacity is measured with a full queue. Ours is filled before the clock starts, but Mosec's client must work on the
+clock, so its share of the cores is recorded.
+
+Latency is measured in an open loop: articles arrive at random times, at half of the peer's capacity, and each wait
+counts from when its article was due.
 """
 
 import asyncio
@@ -49,11 +52,13 @@ def measure(setup):
             with _mosec(folder, *best, warm_with=few) as port:
                 labels = _flood(port, few[:1000])[1], by_queue(client, "fenlei.classify", few[:1000])[1]
                 contestants = {
-                    "peer": lambda: _flood(port, few)[0],
+                    "peer": lambda: _flood(port, texts)[0],
                     "stream": lambda: by_stream(client, texts),
                     "rq": lambda: by_queue(client, "fenlei.classify", texts)[0],
                 }
                 rates = in_turn(contestants, 5)
+                began = time.process_time()
+                client_share = _flood(port, few)[0] * (time.process_time() - began) / len(few) / Settings().cores
             due = np.random.default_rng(0).exponential(2 / rates["peer"]["median"], len(trickle)).cumsum()
             ends = {"fenlei, stream": _by_stream(client, trickle, due), "fenlei, rq": _by_queue(client, trickle, due)}
         for settings in dict.fromkeys([*SETTINGS[:2], best]):
@@ -61,6 +66,7 @@ def measure(setup):
                 ends[_name(*settings)] = asyncio.run(_post(port, trickle, due))[0]
     return rates | {
         "peer_settings_tried": {_name(*settings): speed for settings, speed in tried.items()},
+        "peer_client_share_of_cores": round(client_share, 3),
         "times_peer": {name: round(rates[name]["median"] / rates["peer"]["median"], 2) for name in ("stream", "rq")},
         "same_label": float(np.equal(*labels).mean()),
         "arrivals_per_second": round(len(due) / due[-1]),

@@ -90,7 +90,7 @@ def _perform(prepared, device_name, run):
     corpus, test, rows = _load(prepared)
     device = find_device("cpu" if run.model in baselines.MODELS else device_name)
     if run.model in baselines.MODELS:
-        predicted = baselines.MODELS[run.model](corpus.training)(test)
+        predicted = baselines.MODELS[run.model](corpus.training, test)()
         curves = {"accuracy": [round(float(np.mean(predicted == [example.label for example in test])), 4)]}
     else:
         encoded = vectors.from_table(lambda _: (corpus.vocabulary, rows.astype(np.float32)), ENCODER)

@@ -23,7 +23,7 @@ from fenlei import Classifier, Client
 from fenlei.articles import MAX_ARTICLE_BYTES, read_articles
 from fenlei.cli import main
 from fenlei.private_redis import PrivateRedis
-from harness import rate, spread
+from harness import family, headline, rate, spread
 from whole_job import running, worker_command
 
 FENLEI = [sys.executable, "-P", "-m", "fenlei"]
@@ -101,8 +101,7 @@ def _run(arguments):
     process = subprocess.Popen([*FENLEI, *arguments], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(OSError, IndexError):  # A process has just ended.
-            tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
-            for pid in [process.pid, *(int(pid) for task in tasks for pid in task.read_text().split())]:
+            for pid in family(process.pid):
                 peaks[pid] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
         time.sleep(0.002 if time.perf_counter() - began < 0.5 else 0.02)
     if process.returncode:
@@ -114,7 +113,7 @@ def _kinds_of_article(classifier, texts, largest_count):
     body = "".join(texts[:50]).encode()
     kinds = {
         "ordinary": texts,
-        "headlines": [text.strip().partition("\n")[0][:30] for text in texts],
+        "headlines": list(map(headline, texts)),
         "html": ["".join(f'<p class="a">&nbsp;{line}</p>' for line in text.splitlines()) for text in texts],
         "4_mb": [(body * (MAX_ARTICLE_BYTES // len(body) + 1))[:MAX_ARTICLE_BYTES].decode(errors="ignore")]
         * largest_count,

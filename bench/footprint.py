@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from fenlei.private_redis import PrivateRedis
-from harness import spread
+from harness import family, headline, spread
 from whole_job import by_stream, running, worker_command
 
 
@@ -23,7 +23,7 @@ def measure(setup):
                 results["stream_by_cores"][count] = spread(rates)
                 results["megabytes"] = _megabytes(worker.pid)
                 if count == len(cores):
-                    headlines = [text.strip().partition("\n")[0][:30] for text in texts]
+                    headlines = list(map(headline, texts))
                     sizes = setup.size(40_000), setup.size(1_000_000)
                     results["headlines_by_backlog"] = {
                         n: round(by_stream(redis.client, islice(cycle(headlines), n), sizes[0])) for n in sizes
@@ -34,7 +34,6 @@ def measure(setup):
 
 def _megabytes(pid):
     """Of the worker and its text processes. Resident counts shared pages in each of them, and proportional once."""
-    children = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    totals = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in sum(children, [pid])]
+    totals = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in family(pid)]
     fields = {"resident": "\nRss:", "proportional": "\nPss:"}
     return {name: sum(int(text.split(key)[1].split()[0]) for text in totals) // 1024 for name, key in fields.items()}

@@ -45,6 +45,16 @@ def default_articles():
     return corpus if corpus.exists() else SAMPLES
 
 
+def headline(text):
+    return text.strip().partition("\n")[0][:30]
+
+
+def family(pid):
+    """A process and its children."""
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [pid, *(int(child) for task in tasks for child in task.read_text().split())]
+
+
 def spread(rates):
     return {"median": round(statistics.median(rates), 1), "min": round(min(rates), 1), "max": round(max(rates), 1)}
 
@@ -73,7 +83,10 @@ def rate(function, items, repeats=5, warm=False):
 
 
 def save(results, setup, path):
-    record = {"date": date.today().isoformat(), **_machine(setup), "articles": setup.articles.name, **results}
+    """Add these steps' results to those in the file, each with a record of its own run."""
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    run = {"date": date.today().isoformat(), "articles": setup.articles.name, "scale": setup.scale}
+    record = earlier | _machine(setup) | {step: result | {"run": run} for step, result in results.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n")
 

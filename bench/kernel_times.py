@@ -39,7 +39,7 @@ def measure(setup):
         "attend_and_average": microseconds(lambda: ops.attend_and_average(*pooling)),
         "attend_and_average reference": microseconds(lambda: reference.attend_and_average(*pooling)),
     }
-    source = torch.rand(setup.size(2**25, gpu=2**28), device=device)
+    source = torch.rand(setup.size(2**28), device=device) if setup.on_gpu else states  # In the same cache.
     target = torch.empty_like(source)
     bandwidth = 2 * source.nbytes / microseconds(lambda: target.copy_(source))
     return {

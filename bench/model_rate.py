@@ -49,14 +49,14 @@ def measure(setup):
     results["agreement_with_float32"] = float((actual.argmax(1) == expected.argmax(1)).mean())
     results["largest_score_gap"] = float(np.abs(actual - expected).max())
 
-    count = setup.size(2048, gpu=131_072)
+    count = setup.size(512, gpu=32_768)
     ours = {size: Tokens.join(articles(size)) for size in sorted({min(64, count), min(4096, count), count})}
     rates = {size: rate(partial(_label, engine, tokens), size, repeats=7) for size, tokens in ours.items()}
-    singles = [Tokens.join([ids]) for ids in articles(setup.size(256))]
+    singles = [Tokens.join([ids]) for ids in articles(setup.size(512))]
     rates[1] = rate(lambda: [_label(engine, tokens) for tokens in singles], len(singles))
     results |= {"fenlei_by_articles_a_call": rates, "articles_per_second": rates[count]}
 
-    theirs = articles(setup.size(256, gpu=32_768))
+    theirs = articles(count)
     by_length = np.argsort([len(ids) for ids in theirs], kind="stable")
     right = expected.argmax(1)[by_length % len(distinct)]
     results["peers"] = peers = _time_peers(setup, model.network, device, [theirs[index] for index in by_length], right)
@@ -81,7 +81,7 @@ def measure_architectures(setup):
     if find_spec("fasttext") and find_spec("sklearn"):  # Fitted on the bundled model's labels for these articles.
         labels = _label(_load(model.network, find_device(setup.device)), tokens)
         examples = list(map(Example, tokens.split(), labels.tolist()))
-        results |= {name: rate(partial(fit(examples), examples), len(tokens)) for name, fit in baselines.MODELS.items()}
+        results |= {name: rate(fit(examples, examples), len(tokens)) for name, fit in baselines.MODELS.items()}
     return results
 
 

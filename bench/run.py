@@ -44,17 +44,16 @@ GPU_SECONDS = {"checks": 150, "model": 110, "kernels": 30, "job": 180}  # The wh
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies the size of every input.")
 @click.option("--out", type=click.Path(path_type=Path), default="bench/results", show_default=True)
 def main(steps, device, articles, scale, out):
-    """Run the usual steps, or only STEPS, whose results then join those already in the file."""
+    """Run the usual steps, or only STEPS. Their results join those already in the file."""
     setup = harness.Setup(device, articles, scale)
     name = re.sub(r"\W+", "-", (harness.gpu_name(setup) or "cpu").lower())
     left_out = {"checks", "model_card", "fine_tuning", "headlines", *([] if find_spec("mosec") else ["stack"])}
     path, results = out / f"{name}.json", {}
-    earlier = json.loads(path.read_text()) if steps and path.exists() else {}
     for step in steps or (GPU_SECONDS if setup.on_gpu else [step for step in STEPS if step not in left_out]):
         began = time.monotonic()
         results[step] = _isolated(STEPS[step], setup, GPU_SECONDS.get(step) if setup.on_gpu else None)
         click.echo(f"{step} ({time.monotonic() - began:.0f} s): {json.dumps(results[step], ensure_ascii=False)}")
-        harness.save({step: earlier[step] for step in STEPS if step in earlier} | results, setup, path)
+        harness.save(results, setup, path)
     if failed := [step for step, result in results.items() if "error" in result]:
         sys.exit(f"Failed: {', '.join(failed)}")
 

@@ -77,9 +77,9 @@ class Fleet:
         return sum(map(int, re.findall(r"Recovered (\d+) expired", logs)))
 
     def resident_mb(self):
-        pid = self.workers[0].pid
-        family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-        pages = sum(int(Path(f"/proc/{member}/statm").read_text().split()[1]) for member in family)
+        pages = sum(
+            int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in harness.family(self.workers[0].pid)
+        )
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def stop(self):
