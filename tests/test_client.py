@@ -177,9 +177,11 @@ def test_a_connection_that_decodes_is_refused(server):
 def test_the_client_needs_only_rq_redis_and_orjson(server, worker):
     code = f"""
 import sys
-sys.modules.update(dict.fromkeys("torch numpy opencc rjieba chardet xopen tqdm prometheus_client".split()))
+import orjson, redis, rq
+theirs = {{"fenlei", *sys.stdlib_module_names, *sys.modules}}
 from fenlei import Client
 print(*(Client({server.url!r}, **{{kind: "news"}}).classify("足球")["label"] for kind in ("queue", "stream")))
+assert not (others := {{name.partition(".")[0] for name in sys.modules}} - theirs), others
 """
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "甲 甲\n"
 

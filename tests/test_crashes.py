@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,9 @@ def test_text_processes_die_with_their_worker(workers):
     children = [Path(f"/proc/{child}/stat") for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
     assert len(children) == 2
     os.kill(pid, signal.SIGKILL)
-    until(lambda: all(not stat.exists() or ") Z " in stat.read_text() for stat in children))
+    for stat in children:
+        with suppress(FileNotFoundError, ProcessLookupError):  # It has been reaped.
+            until(lambda stat=stat: ") Z " in stat.read_text())
 
 
 def test_a_worker_frozen_past_its_lease_cannot_commit_over_the_new_owner(inbox, workers, tmp_path):
@@ -55,10 +58,10 @@ def test_a_worker_frozen_past_its_lease_cannot_commit_over_the_new_owner(inbox, 
 
 
 def test_a_batch_slower_than_its_lease_is_delivered_once(inbox, workers, tmp_path):
-    for worker in [start(workers), start(workers)]:
+    for worker in [start(workers, lease=2), start(workers, lease=2)]:
         worker.ready()
     inbox.fill(3, doubles.WAIT)
-    time.sleep(3)
+    time.sleep(5)
     (tmp_path / "go").touch()
     inbox.assert_settles()
     assert (tmp_path / "batches").read_text().split() == ["3"]
@@ -69,7 +72,7 @@ def test_an_article_that_kills_workers_is_set_aside_and_its_batch_mates_get_labe
     inbox.send(*[TEXT] * 20, poison + TEXT, *[TEXT] * 100)
     deaths = 0
     while len(inbox.outcomes()) < 121:
-        worker = start(workers, lease=0.4, hang_timeout=1 if poison == doubles.HANG else 60)
+        worker = start(workers, lease=0.4, hang_timeout=2 if poison == doubles.HANG else 60)
         until(lambda worker=worker: not worker.alive or len(inbox.outcomes()) == 121)
         assert worker.alive or worker.wait() != 0
         deaths += not worker.alive

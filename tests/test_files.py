@@ -199,4 +199,12 @@ def test_text_files_at_the_top_of_a_folder_are_articles_unless_they_hold_rows(tm
     save(tmp_path, "1.txt", f"体育\t上{A}\r\n财经\t{B}\r\n".encode("utf-16"))
     save(tmp_path, "2.txt.gz", gzip.compress(f"\t{A}\n\t{B}".encode("gbk")))
     save(tmp_path, "3.txt", b"\x89PNG\r\n\x1a\n\0\0")
-    assert texts(tmp_path) == [f"上{A}", B, f"\t{A}\n\t{B}", BAD]
+    save(tmp_path, "4.txt", json.dumps({"text": C}))
+    save(tmp_path, "5", workbook(news=[["text"], [A]]))
+    assert texts(tmp_path) == [f"上{A}", B, f"\t{A}\n\t{B}", BAD, C, A]
+
+
+def test_a_file_named_as_standard_input_is_a_file(tmp_path, monkeypatch):
+    save(tmp_path, "-", A)
+    monkeypatch.chdir(tmp_path)
+    assert texts(".") == [A]

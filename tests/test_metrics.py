@@ -10,6 +10,7 @@ from rq import Queue, Worker
 
 import doubles
 from fenlei.metrics import ArrayHistogram
+from fenlei.producing import census
 from fenlei.settings import Settings
 from fenlei.sources.queue import QueueSource
 from fenlei.sources.source import Survey
@@ -76,12 +77,21 @@ def test_a_backlog_is_everything_without_a_result(inbox, redis):
     assert 0 < survey.backlog_age <= time.time() - began + 0.001  # Stream ids round down to a millisecond.
 
 
+def test_a_claim_says_whether_it_drained_its_source(inbox, redis):
+    sources = {"queue": QueueSource(Worker(["news"], connection=redis), "news", Settings())}
+    source = sources.get(inbox.kind) or StreamSource(redis, "news", Settings())
+    redis.rpush("rq:queue:news", "a job that has expired")
+    inbox.fill(5)
+    assert [source.claim(token, 4, False, ["a"]).drained for token in "abc"] == [False, True, True]
+
+
 def test_unread_results_are_those_of_the_slowest_group(redis):
     source, now = StreamSource(redis, "news", Settings()), redis.time()[0]
     ids = [redis.xadd(RESULTS, {"id": age}, id=f"{(now - age) * 1000}-0") for age in (4000, 3000, 2000, 1000)]
 
     def unread():
         survey = source.survey()
+        assert census.stream_counts(redis, "news").unread == survey.unread  # What `fenlei status` shows.
         return survey.unread, round(survey.unread_age, -3)
 
     assert unread() == (4, 4000)

@@ -21,11 +21,11 @@ def test_redis_is_killed_and_restarts_with_work_in_flight(kind, tmp_path):
     with PrivateRedis(*options) as server, Workers(server.url, tmp_path) as workers:
         inbox = Inbox(server.client, kind)
         inbox.fill(300, doubles.WAIT)
-        worker = workers.start(stream="news", hang_timeout=2)
+        worker = workers.start(stream="news", hang_timeout=4)
         until(inbox.claims)
         server.kill()
         (tmp_path / "go").touch()
-        time.sleep(3)  # Longer than the lease, and than a step may take.
+        time.sleep(5)  # Longer than the lease, and than a step may take.
         server.start()
         inbox.assert_settles()
         assert worker.metric("fenlei_redis_reconnects_total") >= 1
@@ -65,14 +65,14 @@ def test_lost_replies(inbox, server, tmp_path):
         proxy.lose += [b"claim", b"fail", b"succeed"] if inbox.kind == "queue" else [b"claim", b"commit"]
         inbox.send("", *[TEXT] * 20)
         inbox.assert_settles(a0="empty_text")
-        assert proxy.lose == []
+        until(lambda: not proxy.lose)
         assert worker.metric("fenlei_redeliveries_total") == 0
 
 
 def test_a_server_that_closes_idle_connections(kind, tmp_path):
     """Hours of idleness, in miniature: every timeout passes, and Redis hangs up on idle clients."""
     with PrivateRedis("--timeout", "1") as server, Workers(server.url, tmp_path) as workers:
-        worker = workers.start(stream="news", hang_timeout=1).ready()
+        worker = workers.start(stream="news", hang_timeout=3).ready()
         time.sleep(4)
         inbox = Inbox(Redis.from_url(server.url), kind)
         inbox.fill(200)

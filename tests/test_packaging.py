@@ -1,4 +1,4 @@
-"""The product as users install it, and the benchmark script as a GPU host runs it."""
+"""The product as users install it."""
 
 import json
 import os

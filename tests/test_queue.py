@@ -124,8 +124,8 @@ def test_rq_enqueue_info_suspend_resume_and_shutdown(queue, redis, server, worke
     rq(server, "suspend")
     (tmp_path / "go").touch()
     held = queue.enqueue(F, TEXT)
-    until(lambda: Worker.all(redis)[0].get_state() == "suspended")
-    assert (queue.fetch_job("a").get_status(), held.get_status()) == ("finished", "queued")
+    until(lambda: Worker.all(redis)[0].get_state() == "suspended" and queue.fetch_job("a").is_finished)
+    assert held.get_status() == "queued"
     rq(server, "resume")
     until(lambda: held.is_finished)
     send_shutdown_command(redis, "ours")
@@ -172,6 +172,7 @@ def test_a_second_signal_puts_the_work_back(queue, workers):
     worker = workers.start(lease=60)
     until(lambda: job.is_started)
     worker.signal(signal.SIGTERM)
+    until(lambda: "Finishing" in worker.log)
     time.sleep(1.2)  # RQ ignores a second signal within one second.
     worker.signal(signal.SIGTERM)
     worker.wait()

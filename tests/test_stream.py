@@ -72,7 +72,9 @@ def test_a_live_article_overtakes_a_backfill(redis, workers):
         _, done = pipeline.xadd(STREAM, {"text": TEXT}).xlen("fenlei:backfill:results").execute()
     job = Queue("news", redis).enqueue("fenlei.classify", TEXT)
     until(lambda: results(redis) and job.is_finished)
-    assert redis.xlen("fenlei:backfill:results") < done + 10_000
+    ((written, _),) = redis.xrange(RESULTS)
+    ended = max(int(written.partition(b"-")[0]), int(1000 * job.latest_result().created_at.timestamp()))
+    assert len(redis.xrange("fenlei:backfill:results", max=ended)) < done + 10_000
 
 
 def test_the_stream_may_be_deleted_under_a_worker(redis, workers):

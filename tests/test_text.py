@@ -65,7 +65,7 @@ def test_a_character_reference_of_any_length():
 
 def test_the_window_keeps_both_ends_and_words_are_capped():
     assert clean("头" * 250 + "中" * 999 + "尾" * 250, 500) == "头" * 250 + "尾" * 250
-    assert len(words("㈱" * 100 + "国㍿" * 200)) <= MAX_WORDS
+    assert len(Tokenizer((), TextSettings(window=2000)).words("的 " * 999)) == MAX_WORDS
     assert len(Tokenizer(["的"], TextSettings(window=2000)).encode("的 " * 999)) == MAX_WORDS
 
 

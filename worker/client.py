@@ -15,10 +15,10 @@ from redis import Redis
 from fenlei.articles import MAX_JOB_ARTICLES, Article, in_batches, read_article, read_articles
 from fenlei.model.errors import UsageError
 from fenlei.producing.channels import QueueChannel, Replies, Reply, Sent, StreamChannel
+from fenlei.sources.names import DEFAULT_URL
 
 log = logging.getLogger(__name__)
 
-DEFAULT_URL = "redis://localhost:6379"
 _BATCH_ARTICLES, _BATCH_CHARACTERS = 256, 2**20
 _BATCHES_IN_FLIGHT = 32
 _PAUSE_SECONDS = 0.2

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from redis import RedisError
 
@@ -10,21 +11,28 @@ from fenlei.sources.source import WAIT_SECONDS, Source
 
 
 class Doorbell:
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], spawn: Callable[[Callable[[], None]], None]) -> None:
         self.drained = [threading.Event() for _ in sources]  # Set one, and it is cleared when there may be work.
-        self._rung = threading.Event()
-        for watched in zip(sources, self.drained, strict=True):
-            threading.Thread(target=self._watch, args=watched, name="fenlei-watch", daemon=True).start()
+        self._rung, self._closed = threading.Event(), False
+        for source, drained in zip(sources, self.drained, strict=True):
+            spawn(partial(self._watch, source, drained))
 
     def wait(self) -> None:
-        """Sleep until some source is no longer drained."""
+        """Sleep until some source may have work, for up to WAIT_SECONDS."""
         self._rung.wait(WAIT_SECONDS)
         self._rung.clear()
 
+    def close(self) -> None:
+        self._closed = True
+        for drained in self.drained:
+            drained.set()
+
     def _watch(self, source: Source, drained: threading.Event) -> None:
-        while drained.wait():
+        """It rings when the wait times out too, since entries that were put back in a Stream don't end one."""
+        while not self._closed:
+            drained.wait()
             try:
-                source.wait()  # Work that was put back doesn't end this, so it rings when it times out too.
+                source.wait()
             except RedisError:  # The next claim will meet the same trouble, and deal with it.
                 time.sleep(0.2)
             drained.clear()

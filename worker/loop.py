@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from queue import LifoQueue
+from queue import LifoQueue, SimpleQueue
 
 from fenlei.doorbell import Doorbell
 from fenlei.lanes import Lane
@@ -19,7 +19,6 @@ from fenlei.sources.source import Source, Status
 
 @dataclass(frozen=True)
 class Policy:
-    claim_size: int = 64
     burst: bool = False
     max_jobs: float = math.inf
     max_idle_seconds: float = math.inf
@@ -32,17 +31,18 @@ class Loop:
         sources: Sequence[Source],
         lanes: Sequence[Lane],
         policy: Policy,
-        spawn: Callable[[Lane, Callable[[], None]], None],
+        claim_size: int,
+        spawn: Callable[[Lane | None, Callable[[], None]], None],
     ) -> None:
         self.jobs = 0
         self.suspended = False
-        self._sources, self._lanes, self._policy = sources, lanes, policy
+        self._sources, self._lanes, self._policy, self._claim_size = sources, lanes, policy, claim_size
         self._free = LifoQueue[Lane]()
-        self._turns = {lane: threading.Semaphore(0) for lane in lanes}
+        self._turns = {lane: SimpleQueue[bool]() for lane in lanes}  # True for a claim, and False at the end.
         for lane in lanes:
             self._free.put(lane)
             spawn(lane, partial(self._serve, lane))  # A new thread for each claim would cost as much as an article.
-        self._doorbell = Doorbell(sources)
+        self._doorbell = Doorbell(sources, partial(spawn, None))
         self._claims = 0
 
     def run(self, stopping: threading.Event) -> None:
@@ -53,13 +53,14 @@ class Loop:
                 self._free.put(lane)
                 break
             quiet = not self.busy  # Read before claiming, since a busy lane may yet enqueue a retry.
-            if self._dispatch(lane):
+            may_leave = policy.burst or time.monotonic() - active_at > policy.max_idle_seconds
+            if self._dispatch(lane, ask_all=may_leave):
                 active_at = time.monotonic()
                 continue
             self._free.put(lane)
             if not quiet:
                 active_at = time.monotonic()
-            elif policy.burst or time.monotonic() - active_at > policy.max_idle_seconds:
+            elif may_leave:
                 break
             if self.suspended:
                 stopping.wait(0.2)
@@ -68,35 +69,38 @@ class Loop:
             else:
                 self._doorbell.wait()
         self._drain()
+        self._doorbell.close()
+        for turns in self._turns.values():
+            turns.put(False)
 
     @property
     def busy(self) -> bool:
         return any(lane.held for lane in self._lanes)
 
-    def _dispatch(self, lane: Lane) -> bool:
+    def _dispatch(self, lane: Lane, ask_all: bool) -> bool:
         """Start the lane on the first source that has work. If that returns True, the lane will free itself."""
-        count = int(min(self._policy.claim_size, self._policy.max_jobs - self.jobs))
+        count = int(min(self._claim_size, self._policy.max_jobs - self.jobs))
         for source in self._by_priority():
-            if (drained := self._doorbell.drained[source]).is_set():
+            if (drained := self._doorbell.drained[source]).is_set() and not ask_all:
                 continue
             claimed = lane.claim(source, count, alone=False)
             if alone := claimed.status is Status.SUSPECT:
                 self._drain(but=1)
                 claimed = lane.claim(source, count, alone)
             self.suspended = claimed.status is Status.SUSPENDED
-            if claimed.drained and not self._policy.burst:
+            if claimed.drained and not ask_all:
                 drained.set()
             if claimed.status in (Status.CLAIMED, Status.CONDEMNED):
                 self._claims += 1
                 self.jobs += claimed.items
-                self._turns[lane].release()
+                self._turns[lane].put(True)
                 if alone:
                     self._drain()
                 return True
         return False
 
     def _serve(self, lane: Lane) -> None:
-        while self._turns[lane].acquire():
+        while self._turns[lane].get():
             lane.serve()
             self._free.put(lane)
 

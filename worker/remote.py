@@ -12,6 +12,7 @@ from typing import Concatenate, Generic, ParamSpec, TypeVar
 Target = TypeVar("Target")
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+_GROUP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP  # They reach the child too, which the parent still needs.
 
 
 class Remote(Generic[Target]):
@@ -21,7 +22,9 @@ class Remote(Generic[Target]):
         context = multiprocessing.get_context("fork")
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(target, far_end), daemon=True)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _GROUP_SIGNALS)  # Until it has come to ignore them.
         self._process.start()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         far_end.close()
 
     def call(
@@ -43,8 +46,8 @@ class Remote(Generic[Target]):
 
 
 def _serve(target: object, pipe: Connection) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)  # These reach the whole group, and the parent needs us to drain.
+    for number in _GROUP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     while True:
         try:

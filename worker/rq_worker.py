@@ -8,7 +8,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +29,7 @@ from fenlei.metrics import Metrics
 from fenlei.model.errors import BrokenEngine, UsageError
 from fenlei.outages import Outages
 from fenlei.remote import Remote
-from fenlei.settings import MAX_CLAIM_SIZE, Settings
+from fenlei.settings import Settings
 from fenlei.sources.queue import QueueSource
 from fenlei.sources.source import Source
 from fenlei.sources.stream import StreamSource
@@ -72,6 +71,7 @@ class Worker(SimpleWorker):
     ) -> bool:
         """Serve until told to stop, and say whether there was any work. A failure ends the process."""
         setup_loghandlers(logging_level or "INFO", date_format, log_format, name="fenlei")
+        self._stopping = threading.Event()  # An earlier call left its own set.
         try:
             settings = self._settings or Settings.from_environment()
             if settings.log_format == "json":
@@ -117,10 +117,7 @@ class Worker(SimpleWorker):
             list(threads.map(lambda lane: lane.equip(labeller), lanes))
 
         supervisor = Supervisor(sources, lanes, settings)
-        # A GPU takes as long over one article as over hundreds. On the CPU, small claims keep the wait short.
-        usual_size = 512 if device.type == "cuda" else min(128 * math.ceil(settings.cores / 8), MAX_CLAIM_SIZE)
-        claim_size = settings.claim_size or usual_size
-        loop = Loop(sources, lanes, replace(policy, claim_size=claim_size), supervisor.spawn)
+        loop = Loop(sources, lanes, policy, settings.claim_size_on(device.type), supervisor.spawn)
         cleanup.enter_context(Housekeeper(self, sources, loop, updater, metrics, with_scheduler))
         supervisor.spawn(None, partial(updater.watch, self._update_asked, self._stopping))
         health.lanes = lanes

@@ -1,5 +1,6 @@
 """Every setting, declared once. Its flag, its FENLEI_ variable and its help all come from here."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 
 from fenlei.cores import usable_cores
 from fenlei.model.errors import UsageError
+from fenlei.sources.names import DEFAULT_URL
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _SECONDS = {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS"}
@@ -31,7 +33,7 @@ class Settings:
     segmenter: Literal["rjieba", "jieba"] = _setting(
         "rjieba", "They give the same words; rjieba is quicker.", type=click.Choice(["rjieba", "jieba"])
     )
-    url: str = _setting("redis://localhost:6379", "Redis, as a redis://, rediss:// or unix:// URL.", metavar="URL")
+    url: str = _setting(DEFAULT_URL, "Redis, as a redis://, rediss:// or unix:// URL.", metavar="URL")
     stream: tuple[str, ...] = _setting((), "Serve the Stream fenlei:NAME. Repeatable.", multiple=True, metavar="NAME")
     burst: bool = _setting(False, "Exit when nothing is waiting.", is_flag=True)
     claim_size: int | None = _setting(
@@ -57,6 +59,10 @@ class Settings:
     log_format: Literal["text", "json"] = _setting(
         "text", "json writes one object a line.", type=click.Choice(["text", "json"])
     )
+
+    def claim_size_on(self, device: str) -> int:
+        """A GPU takes as long over one article as over hundreds. On the CPU, small claims keep the wait short."""
+        return self.claim_size or (512 if device == "cuda" else min(128 * math.ceil(self.cores / 8), MAX_CLAIM_SIZE))
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -42,12 +42,12 @@ class Supervisor:
             self._endings.put((None, None))
 
         self._renew()  # First, so that even a burst takes over what dead workers left.
+        self._wind_watchdog()
         self.spawn(None, main_then_end)
         culprits: list[Lane] = []
         try:
             while True:
-                # A native call that hangs with the GIL stops this loop too, but not faulthandler's thread.
-                faulthandler.dump_traceback_later(self._settings.hang_timeout + 10, exit=True, file=sys.__stderr__ or 2)
+                self._wind_watchdog()
                 try:
                     lane, error = self._endings.get(timeout=min(1, self._settings.lease / 4))
                 except Empty:
@@ -65,6 +65,10 @@ class Supervisor:
             stopping.set()
             self._release(culprits)
             faulthandler.cancel_dump_traceback_later()
+
+    def _wind_watchdog(self) -> None:
+        """A native call that hangs with the GIL stops the supervisor too, but not faulthandler's thread."""
+        faulthandler.dump_traceback_later(self._settings.hang_timeout + 10, exit=True, file=sys.__stderr__ or 2)
 
     def _renew(self) -> None:
         held = [claim for lane in self._lanes if (claim := lane.held)]

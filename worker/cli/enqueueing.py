@@ -18,13 +18,15 @@ from fenlei.files.rows import Row
 Process = Callable[[Iterator[Article]], Iterable[Mapping[str, Any]]]
 
 
-def print_results(client: Client, rows: Iterable[Row], job_size: int, form: str | None, tally: reporting.Tally) -> None:
+def print_results(
+    client: Client, rows: Iterable[Row], job_size: int, form: str | None, tally: reporting.RowCounts
+) -> None:
     with reporting.destination(None) as stream:
         outcomes = _outcomes(rows, partial(client.label, job_size=job_size), tally)
         reporting.write(outcomes, stream, reporting.output_format(form, None))
 
 
-def print_receipts(client: Client, rows: Iterable[Row], job_size: int, tally: reporting.Tally) -> None:
+def print_receipts(client: Client, rows: Iterable[Row], job_size: int, tally: reporting.RowCounts) -> None:
     """A terminal gets only the errors."""
     outcomes = _outcomes(rows, partial(client.send, job_size=job_size), tally)
     if sys.stdout.isatty():
@@ -35,7 +37,7 @@ def print_receipts(client: Client, rows: Iterable[Row], job_size: int, tally: re
             stream.writelines(output.as_json(receipt) + b"\n" for _, receipt in outcomes)
 
 
-def _outcomes(rows: Iterable[Row], process: Process, tally: reporting.Tally) -> Iterator[output.Outcome]:
+def _outcomes(rows: Iterable[Row], process: Process, tally: reporting.RowCounts) -> Iterator[output.Outcome]:
     """A row's position is its id here, but isn't sent: every file has a row 0, and consumers upsert by id."""
     ids = deque[str]()
 

@@ -54,7 +54,7 @@ def enqueue(inputs: "Inputs", url: str, wait: bool, form: str | None, job_size: 
     from fenlei.cli import enqueueing, reporting
     from fenlei.client import Client
 
-    tally = reporting.Tally()
+    tally = reporting.RowCounts()
 
     def how_far() -> str | None:
         return f"at least {reporting.counted(tally.total(), 'row')} had been sent" if tally and not wait else None

@@ -22,8 +22,8 @@ from fenlei.model.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-Tally = Counter[str | None]  # Rows by error code, with None for the good ones.
-_UNWRITTEN = (".xlsx", ".xls", ".parquet", ".tsv", ".gz", ".xz")
+RowCounts = Counter[str | None]  # Rows by error code, with None for the good ones.
+_UNWRITTEN = (".xlsx", ".xlsm", ".xls", ".parquet", ".tsv", ".gz", ".xz", ".bz2")
 
 
 def output_format(asked: str | None, out: Path | None) -> str:
@@ -91,7 +91,7 @@ def reading(inputs: Inputs, show_progress: bool) -> Iterator[Iterator[Row]]:
 
 
 def outcomes(
-    rows: Iterable[Row], process: Callable[[Iterator[Article]], Iterable[Mapping[str, Any]]], tally: Tally
+    rows: Iterable[Row], process: Callable[[Iterator[Article]], Iterable[Mapping[str, Any]]], tally: RowCounts
 ) -> Iterator[output.Outcome]:
     """Each row with what `process` makes of its article. An error is told where its row is."""
     waiting = deque[Row]()
@@ -129,7 +129,7 @@ def on_failure(advice: Callable[[], str | None]) -> Iterator[None]:
         raise
 
 
-def summarise(tally: Tally, success: str | None) -> None:
+def summarise(tally: RowCounts, success: str | None) -> None:
     """Exit with status 1 if any row was bad. `success` says what happened to the others."""
     if success:
         click.echo(success.replace("{}", counted(tally[None], "article"), 1), err=True)

@@ -8,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from fenlei.files.formats import DATA_SUFFIXES, read_file
+from fenlei.files.json_values import looks_like_json
 from fenlei.files.opening import File, open_file, suffix
-from fenlei.files.rows import Options, Row, bad_row
+from fenlei.files.rows import Options, Row, bad_row, first_lines
 from fenlei.files.tables import CLASS_FILE
 from fenlei.model.errors import UsageError
 
 _CLUTTER = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]+)")
+_SIGNS_OF_ROWS = re.compile(rb"[\t_{]")
 _DATA_BYTES = 2**16  # Few articles are longer, so a longer .txt file is looked into for rows.
 
 
@@ -25,7 +27,7 @@ def read_folder(folder: str, options: Options, one_of_many: bool) -> Iterator[Ro
     for path in _walk(root, frozenset()):
         top, *below = path.parts[len(root.parts) :]
         label = top.strip() if below else root.resolve().name if one_of_many else None
-        for row in _read(str(path), options, not below, has_classes):
+        for row in _read("./-" if path == Path("-") else str(path), options, not below, has_classes):
             if row.label is None and label:
                 row.label, row.cells = label, {"folder": label, **row.cells}
             yield row
@@ -50,11 +52,15 @@ def _read(path: str, options: Options, at_top: bool, has_classes: bool) -> Itera
 
 def _may_be_data(file: File, options: Options, has_classes: bool) -> bool:
     likely = has_classes or len(file.head) > _DATA_BYTES
-    if not (likely or b"\t" in file.head or b"_" in file.head):  # Most articles, and decoding is the slow part.
+    if not likely and not _SIGNS_OF_ROWS.search(file.head):  # Most articles, and decoding is the slow part.
         return False
-    head = replace(file, stream=io.BytesIO(file.head)).text(options.encoding).head
-    lines = [line.strip() for line in head.split("\n") if line.strip()]
-    return likely or (len(lines) > 1 and sum("\t" in line or "__label__" in line for line in lines) > 0.9 * len(lines))
+    try:
+        head = replace(file, stream=io.BytesIO(file.head)).text(options.encoding).head
+    except UsageError:  # A workbook, which is known by its content, or else a bad article.
+        return False
+    lines = first_lines(head)
+    marked = sum("\t" in line.strip() or "__label__" in line for line in lines)
+    return likely or looks_like_json(head) or (len(lines) > 1 and marked > 0.9 * len(lines))
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:

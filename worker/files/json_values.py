@@ -14,7 +14,7 @@ from typing import Any
 from fenlei.articles import MAX_JOB_BYTES, read_article
 from fenlei.files.columns import Columns, find_columns, require_chosen, roles_in, settle_columns
 from fenlei.files.opening import UNDECODED, Text
-from fenlei.files.rows import SAMPLE, Options, Row, bad_row, text_row
+from fenlei.files.rows import SAMPLE, Options, Row, bad_row, first_lines, text_row
 from fenlei.model.errors import BadArticle, UsageError
 
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # pandas writes a missing value as NaN.
@@ -27,7 +27,7 @@ Value = tuple[int, Any, bool]  # Its line, itself or why it isn't JSON, and whet
 
 
 def looks_like_json(head: str) -> bool:
-    lines = [line for line in head.split("\n", SAMPLE)[:SAMPLE] if line.strip()]
+    lines = first_lines(head)
     objects = sum(bool(_LINE.match(line)) for line in lines)
     return bool(_DOCUMENT.match(head)) or (objects > 0 and 2 * objects >= len(lines)) or head.lstrip().startswith('{"')
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fenlei.articles import MAX_ARTICLE_BYTES, read_article
 from fenlei.files.opening import UNDECODED, Text
-from fenlei.files.rows import SAMPLE, Row, text_row
+from fenlei.files.rows import Row, first_lines, text_row
 from fenlei.model.errors import BadArticle
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ _WORD_BREAK = re.compile(r"(?<=[^\x00-\x7f]) | (?=[^\x00-\x7f])")
 
 
 def looks_like_fasttext(head: str) -> bool:
-    lines = _first_lines(head)
+    lines = first_lines(head)
     return 2 * sum("__label__" in line for line in lines) > len(lines)
 
 
@@ -33,7 +33,7 @@ def read_fasttext(text: Text) -> Iterator[Row]:
 
 
 def read_lines(text: Text, asked: bool) -> Iterator[Row]:
-    title, *rest = _first_lines(text.head) or [""]
+    title, *rest = first_lines(text.head) or [""]
     if not asked and not title.startswith("\u3000") and 2 * sum(line.startswith("\u3000") for line in rest) > len(rest):
         log.warning("Each line of %s is taken as an article. If it is all one, pass --input-format article", text.path)
     for number, line in _numbered(text):
@@ -53,7 +53,3 @@ def _row(text: Text, line: int | None, content: str) -> Row:
 
 def _numbered(text: Text) -> Iterator[tuple[int, str]]:
     return ((number, bare) for number, line in enumerate(text.stream, 1) if (bare := line.strip()))
-
-
-def _first_lines(head: str) -> list[str]:
-    return [line for line in head.split("\n", SAMPLE)[:SAMPLE] if line.strip()]

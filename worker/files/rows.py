@@ -57,3 +57,7 @@ def label_name(value: object) -> str | None:
         return None
     name = str(value).strip()
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(name)) else name or None
+
+
+def first_lines(head: str) -> list[str]:
+    return [line for line in head.split("\n", SAMPLE)[:SAMPLE] if line.strip()]

@@ -10,6 +10,8 @@ from rq import Queue
 from rq.results import Result
 from rq.worker_registration import REDIS_WORKER_KEYS
 
+from fenlei.sources.names import stream_key
+
 _WORKER_FIELDS = ("hostname", "pid", "state", "queues", "fenlei_streams", "fenlei_model", "fenlei_device")
 
 
@@ -71,7 +73,7 @@ def queue_counts(connection: Redis, name: str) -> Counts:
 
 
 def stream_counts(connection: Redis, name: str) -> Counts:
-    key = f"fenlei:{name}"
+    key = stream_key(name)
     with connection.pipeline() as pipeline:
         for part in ("", ":results", ":failed"):
             pipeline.xlen(key + part)
@@ -110,7 +112,7 @@ def last_queue_failure(connection: Redis, name: str) -> str | None:
 
 
 def last_stream_failure(connection: Redis, name: str) -> str | None:
-    entries: Any = connection.xrevrange(f"fenlei:{name}:failed", count=1)
+    entries: Any = connection.xrevrange(f"{stream_key(name)}:failed", count=1)
     for _, fields in entries:
         error = orjson.loads(fields.get(b"fenlei_error", b"{}"))
         return f"{_text(fields.get(b'id'))[:100]}: {error.get('code')}: {error.get('message')}"

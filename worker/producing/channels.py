@@ -16,8 +16,8 @@ from rq.job import Job, JobStatus
 from rq.results import Result
 
 from fenlei.articles import MB, Article
-from fenlei.model.errors import UsageError
 from fenlei.producing import census
+from fenlei.sources.names import stream_key
 from fenlei.sources.payloads import FUNCTION, Pickle
 
 Reply = dict[str, Any]  # A result, whose id and meta the sender has kept for itself.
@@ -113,10 +113,9 @@ class StreamChannel:
     unit = "entry"
 
     def __init__(self, connection: Redis, name: str) -> None:
-        if not name or ":" in name:
-            raise UsageError("a stream's name can't be empty or contain a colon; for the key fenlei:news, say news")
         self.name, self._stream, self._connection = f"stream {name}", name, connection
-        self._key, self._results = f"fenlei:{name}", f"fenlei:{name}:results"
+        self._key = stream_key(name)
+        self._results = f"{self._key}:results"
 
     def send(self, articles: Sequence[Article], job_size: int, awaited: bool) -> list[Sent]:
         """An article with an empty id takes its entry's. Ids can repeat, so an awaited one gets a ticket too."""

@@ -15,6 +15,7 @@ from rq.serializers import JSONSerializer, PickleSerializer
 from rq.timeouts import UnixSignalDeathPenalty
 
 from fenlei.sources import payloads
+from fenlei.sources.compression import decompress
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Hooks:
         """The whole job, if it is there and readable, as hooks expect it."""
         stored: Any = self.connection.hget(Job.key_for(job_id), "data")
         try:
-            plain = payloads.format_of(payloads.decompress(stored))
+            plain = payloads.format_of(decompress(stored))
             full = PickleSerializer if plain is payloads.Pickle else JSONSerializer
             return Job.fetch(job_id, self.connection, full if self.allowed else plain)
         except (NoSuchJobError, ValueError):

@@ -22,6 +22,7 @@ from fenlei.articles import MAX_JOB_BYTES, Article, is_list, read_job
 from fenlei.model.errors import BadArticle
 from fenlei.settings import Settings
 from fenlei.sources import hooks, jobs, payloads
+from fenlei.sources.compression import decompress
 from fenlei.sources.source import WAIT_SECONDS, Claim, Item, Source
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ class QueueSource(Source):
         assert isinstance(item, _Job)
         if item.hooked and not self._hooks.allowed:
             raise BadArticle("callbacks_not_allowed", hooks.REFUSAL)
-        data = payloads.decompress(item.payload)
+        data = decompress(item.payload)
         argument = payloads.read_argument(data)
         articles = read_job(argument, item.name)
         item.size, item.format, item.many = len(data), payloads.format_of(data), is_list(argument)

@@ -10,8 +10,9 @@ from redis import Redis
 
 from fenlei.articles import MAX_ARTICLE_BYTES, Article, read_article, too_large
 from fenlei.labeller import Result
-from fenlei.model.errors import BadArticle, UsageError
+from fenlei.model.errors import BadArticle
 from fenlei.settings import Settings
+from fenlei.sources.names import stream_key
 from fenlei.sources.source import WAIT_SECONDS, Claim, Item, Source
 
 GROUP = "fenlei"
@@ -22,9 +23,7 @@ _TEXT = (("title", b"title"), ("text", b"text"))
 
 class StreamSource(Source):
     def __init__(self, connection: Redis, name: str, settings: Settings, worker: str = "") -> None:
-        if not name or ":" in name:
-            raise UsageError("a stream's name can't be empty or contain a colon; for the key fenlei:news, say news")
-        self.stream, self.key = name, f"fenlei:{name}"
+        self.stream, self.key = name, stream_key(name)
         super().__init__(
             connection,
             f"stream {name}",

@@ -55,7 +55,6 @@ local function admit(batch, id, expiries, size)
     batch.status, batch.expiries = expiries >= CONDEMNED and 'condemned' or 'claimed', expiries
     if expiries > 0 then batch.room = math.min(batch.room, expiries >= SUSPECT and 1 or RETRY_BATCH) end
   elseif batch.room == 0 or expiries ~= batch.expiries or batch.bytes + size > args.bytes then
-    batch.more = true
     return false
   end
   batch.room, batch.bytes = batch.room - 1, batch.bytes + size
@@ -87,8 +86,7 @@ function ops.claim()
   local items = source.take(batch)
   call_unless_empty('HSET', claim_key(args.token), batch.held)
   if #items > 0 then redis.call('ZADD', leases, now + args.lease, args.token) end
-  local drained = batch.room > 0 and not batch.more and batch.status ~= 'suspect'
-  return { batch.status, batch.expiries, items, clock, drained and 1 or 0 }
+  return { batch.status, batch.expiries, items, clock, batch.drained and 1 or 0 }
 end
 
 function ops.release()

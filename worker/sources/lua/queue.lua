@@ -38,6 +38,7 @@ function source.take(batch)
   end
   if used > 0 then redis.call('LTRIM', args.queue, used, -1) end
   if used > 0 and batch.status == 'empty' then batch.status = 'claimed' end -- There may be more behind them.
+  batch.drained = redis.call('EXISTS', args.queue) == 0
   call_unless_empty('ZADD', args.started, started)
   return items
 end

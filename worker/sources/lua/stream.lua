@@ -43,7 +43,6 @@ local function take_returned(batch, items)
     if entry and not offer(batch, items, entry, tonumber(waiting[i + 1])) then break end
     redis.call('ZREM', returned, waiting[i])
   end
-  batch.more = #waiting > 0
   if #waiting > 0 and batch.status == 'empty' then batch.status = 'claimed' end -- Their producer deleted them.
 end
 
@@ -52,7 +51,8 @@ local function take_new(batch, items)
   while batch.room > 0 and not full do
     local reply = redis.call('XREADGROUP', 'GROUP', args.group, args.worker,
       'COUNT', math.min(STEP, batch.room), 'STREAMS', stream, '>')
-    if not reply then break end
+    batch.drained = not reply
+    if batch.drained then break end
     for _, entry in ipairs(reply[1][2]) do
       full = full or not offer(batch, items, entry, 0)
       if full then source.put_back(entry[1], 0) end
