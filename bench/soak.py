@@ -77,9 +77,8 @@ class Fleet:
         return sum(map(int, re.findall(r"Recovered (\d+) expired", logs)))
 
     def resident_mb(self):
-        pages = sum(
-            int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in harness.family(self.workers[0].pid)
-        )
+        members = harness.family(self.workers[0].pid)
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in members)
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def stop(self):
