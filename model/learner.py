@@ -1,11 +1,12 @@
 """One training step, and everything that it changes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from fenlei.model.batches import tensors
 from fenlei.model.corpus import Corpus, Example
@@ -14,6 +15,7 @@ from fenlei.model.precision import Precision
 from fenlei.model.recipe import Recipe
 
 _SETTLING_SHARE, _SETTLING_SAMPLE = 0.2, 256
+_AVERAGED_SHARE = 0.1  # Of all the steps.
 _DEEP_SHARE = 0.8  # Of the vote. The 2-gram branch is the weaker, and an equal say costs accuracy.
 
 
@@ -27,11 +29,18 @@ class Learner:
         self._schedule = torch.optim.lr_scheduler.OneCycleLR(
             self._optimiser, [recipe.rate, _vector_rate(steps)], total_steps=max(steps, 20), pct_start=0.15
         )
+        decay = 1 - 1 / max(_AVERAGED_SHARE * steps, 1)
+        self._average = AveragedModel(network, device, multi_avg_fn=get_ema_multi_avg_fn(decay))
+
+    @property
+    def result(self) -> Network:
+        """A moving average of the weights, so that an epoch that ends at a high rate is still worth stopping at."""
+        return cast(Network, self._average.module)
 
     @property
     def parts(self) -> dict[str, Any]:
         """Whatever has a `state_dict`."""
-        parts = self._network, self._optimiser, self._schedule, self._precision.scaler
+        parts = self._network, self._average, self._optimiser, self._schedule, self._precision.scaler
         return {type(part).__name__: part for part in parts}
 
     def step(self, batch: Sequence[Example]) -> None:
@@ -45,6 +54,7 @@ class Learner:
         scaler.step(self._optimiser)
         scaler.update()
         self._schedule.step()
+        self._average.update_parameters(self._network)
 
     def _loss(self, batch: Sequence[Example]) -> Tensor:
         """Each branch must give the label alone, so that their sum is an ensemble.

@@ -19,6 +19,6 @@ class Recipe:
     seed: int = 0
 
     def suited_to(self, articles: int) -> Self:
-        epochs = min(max(round(250_000 / articles), 2), 12)
+        epochs = min(max(round(200_000 / articles), 2), 12)
         batch = min(max(articles // 128, 16), 64)
         return replace(self, epochs=self.epochs or epochs, batch=self.batch or batch)

@@ -99,12 +99,12 @@ def _fit(
                 progress.update()
             if not corpus.validation:
                 continue
-            logits, labels = predict(network, corpus.validation, device)
+            logits, labels = predict(learner.result, corpus.validation, device)
             _, loss = calibrate(logits, labels)
             with progress.external_write_mode():
                 log.info("Epoch %d: held-out accuracy %.2f%%, loss %.4f", epoch, 100 * _accuracy(logits, labels), loss)
             if loss < best["loss"]:
-                best = {"epoch": epoch, "loss": loss, "weights": copy.deepcopy(network.state_dict())}
+                best = {"epoch": epoch, "loss": loss, "weights": copy.deepcopy(learner.result.state_dict())}
             elif epoch - best["epoch"] >= patience:
                 log.info("Stopping, since no epoch has been better than epoch %d", best["epoch"])
                 break
