@@ -73,7 +73,9 @@ def test_each_gpu_gets_a_worker_with_its_own_cores_and_port():
 
 def test_sighup_reaches_each_gpus_worker(workers, tmp_path):
     children = [["sh", "-c", f"trap 'exit 0' HUP; touch {name}; while sleep 0.05; do :; done"] for name in "ab"]
-    parent = workers.run([sys.executable, "-Pc", f"from fenlei import gpus; exit(gpus.run_together({children}))"])
+    code = f"from fenlei import gpus; exit(gpus.run_together({children}))"
+    # Under nohup the signal starts ignored, and then a shell can't trap it.
+    parent = workers.run([sys.executable, "-Pc", f"from signal import *; signal(SIGHUP, SIG_DFL); {code}"])
     until(lambda: (tmp_path / "a").exists() and (tmp_path / "b").exists())
     status = Path(f"/proc/{parent.process.pid}/status")
     until(lambda: int(status.read_text().partition("SigCgt:")[2].split()[0], 16) & 1)  # It is catching SIGHUP.
