@@ -67,7 +67,7 @@ def trade(runs, cpu):
             ax.errorbar(*place, 100 * (accuracy * (1 - accuracy) / run["tested"]) ** 0.5, marker="o", color=colour)
             ax.annotate(model, place, (6, 2), textcoords="offset points")
     ax.set(xscale="log", xlabel="articles/s a core, ids to labels", ylabel="test accuracy (%) ± one standard error")
-    ax.set_xticks(ticks := [1000, 3000, 10_000, 30_000, 100_000], [f"{tick:,}" for tick in ticks])
+    ax.set_xticks(ticks := [1000, 3000, 10_000, 30_000, 100_000, 300_000], [f"{tick:,}" for tick in ticks])
     ax.minorticks_off()
     return figure
 
