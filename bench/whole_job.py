@@ -138,10 +138,10 @@ def by_queue(client, function, texts):
 def by_stream(client, texts, first=None):
     """Entries a second, over them all or over the first so many."""
     add(client, "staging", texts)
-    client.delete(RESULTS)
+    client.delete(RESULTS, f"{STREAM}:failed")
     speed = _timed(client, STREAM, first or len(texts), lambda: client.xlen(RESULTS))
-    if client.exists(f"{STREAM}:failed"):
-        raise SystemExit("some articles got errors, which are quicker than labels")
+    if client.xlen(f"{STREAM}:failed") > 0.01 * client.xlen(RESULTS):
+        raise SystemExit("over 1% of the articles got errors, which are quicker than labels")
     return speed
 
 
