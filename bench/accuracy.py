@@ -25,7 +25,8 @@ FOLDS = 5
 
 
 def model_card(setup):
-    classifier, threshold = Classifier.load(device=setup.device), bundle.load().threshold
+    classifier = Classifier.load(device=setup.device)
+    threshold = classifier.labeller.threshold
     sets = {name: _read(name) for name in ("thucnews-test", "traditional-test", "sogou-test")}
     sets["titles"] = [(text.partition("\n")[0], label) for text, label in sets["thucnews-test"]]
     results = {"model": classifier.labeller.model, "threshold": threshold}

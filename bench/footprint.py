@@ -23,10 +23,11 @@ def measure(setup):
                 results["stream_by_cores"][count] = spread(rates)
                 results["megabytes"] = _megabytes(worker.pid)
                 if count == len(cores):
-                    headlines = list(map(headline, texts))
+                    headlines = list(map(headline, texts))  # A few have no word that the model knows.
                     sizes = setup.size(40_000), setup.size(1_000_000)
                     results["headlines_by_backlog"] = {
-                        n: round(by_stream(redis.client, islice(cycle(headlines), n), sizes[0])) for n in sizes
+                        n: round(by_stream(redis.client, islice(cycle(headlines), n), sizes[0], error_share=0.01))
+                        for n in sizes
                     }
     by_cores = results["stream_by_cores"]
     return results | {"times_one_core": round(by_cores[len(cores)]["median"] / by_cores[1]["median"], 2)}

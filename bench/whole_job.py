@@ -135,13 +135,13 @@ def by_queue(client, function, texts):
     return speed, [job.return_value()["label"] for job in jobs[:1500]]
 
 
-def by_stream(client, texts, first=None):
+def by_stream(client, texts, first=None, error_share=0):
     """Entries a second, over them all or over the first so many."""
     add(client, "staging", texts)
     client.delete(RESULTS, f"{STREAM}:failed")
     speed = _timed(client, STREAM, first or len(texts), lambda: client.xlen(RESULTS))
-    if client.xlen(f"{STREAM}:failed") > 0.01 * client.xlen(RESULTS):
-        raise SystemExit("over 1% of the articles got errors, which are quicker than labels")
+    if client.xlen(f"{STREAM}:failed") > error_share * client.xlen(RESULTS):
+        raise SystemExit("too many articles got errors, which are quicker than labels")
     return speed
 
 
