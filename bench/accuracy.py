@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from fenlei.model.recipe import Recipe
 from fenlei.model.tokenizer import Tokenizer
 from fenlei.model.training import train
 
-FOLDS = 5
+FOLDS, SHUFFLES = 5, 3
 
 
 def model_card(setup):
@@ -43,13 +44,16 @@ def model_card(setup):
 
 
 def fine_tuning(setup):
-    """`--from bundled`, cross-validated on another outlet's articles."""
-    rows, base, folds = _read("sogou-test"), bundle.load(), []
-    places = np.random.default_rng(0).permutation(len(rows)) % FOLDS
-    for fold in range(FOLDS):
-        parts = ([row for row, at in zip(rows, places, strict=True) if (at == fold) == side] for side in (False, True))
-        folds.append(_compare(setup, *parts, vectors.from_bundle(base), base))
-    return {key: round(float(np.mean([fold[key] for fold in folds])), 4) for key in folds[0]}
+    """`--from bundled`, cross-validated on another outlet's articles. Being few, they are dealt several times."""
+    rows, base = _read("sogou-test"), bundle.load()
+
+    def fold(places, held_out):
+        training, test = (list(compress(rows, side)) for side in (places != held_out, places == held_out))
+        return _compare(setup, training, test, vectors.from_bundle(base), base)
+
+    deals = [np.random.default_rng(seed).permutation(len(rows)) % FOLDS for seed in range(SHUFFLES)]
+    shuffles = [_mean([fold(places, held_out) for held_out in range(FOLDS)]) for places in deals]
+    return _mean(shuffles) | {"shuffles": shuffles}
 
 
 def headlines(setup):
@@ -70,6 +74,10 @@ def _compare(setup, training, test, start, base=None):
     for name, options in features.items():
         predicted[f"svm_on_{name}"] = baselines.fit_svm(*zip(*training, strict=True), **options).predict(texts)
     return results | {name: round(float(np.mean(np.array(given) == truths)), 4) for name, given in predicted.items()}
+
+
+def _mean(results):
+    return {key: round(float(np.mean([result[key] for result in results])), 4) for key in results[0]}
 
 
 def _words(text):

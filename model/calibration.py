@@ -11,7 +11,7 @@ def calibrate(logits: Tensor, labels: Tensor) -> tuple[float, float]:
     As in Platt scaling, the labels are doubted a little, so that a few right answers can't argue for certainty.
     """
     doubt = 1 / (len(labels) + 2)
-    temperatures = torch.logspace(-2, 2, 81, base=2).tolist()
+    temperatures = torch.logspace(-2, 4, 121, base=2).tolist()
     losses = {each: float(F.cross_entropy(logits / each, labels, label_smoothing=doubt)) for each in temperatures}
     return min(losses.items(), key=lambda pair: pair[1])
 

@@ -18,6 +18,13 @@ from fenlei.model.tokenizer import FIRST_WORD, PADDING
 _LONGEST = 6  # Characters of a word that count.
 
 
+def spell(vocabulary: Sequence[str]) -> Tensor:
+    """Each word's characters as ids [words, _LONGEST]. Letters and digits say nothing of its meaning, and get none."""
+    ids: defaultdict[str, int] = defaultdict(count(PADDING + 1).__next__)
+    words = [""] * FIRST_WORD + ["" if word.isascii() else word[:_LONGEST] for word in vocabulary]
+    return torch.tensor([[ids[each] for each in word] + [PADDING] * (_LONGEST - len(word)) for word in words])
+
+
 @contextmanager
 def shared(network: Network, vocabulary: Sequence[str], dropout: float) -> Iterator[None]:
     plain = network.embedding
@@ -34,12 +41,9 @@ class _Spelled(nn.Embedding):
     def __init__(self, plain: nn.Embedding, vocabulary: Sequence[str], dropout: float) -> None:
         super().__init__(plain.num_embeddings, plain.embedding_dim, PADDING, device="meta")
         self.weight, self._dropout = plain.weight, dropout
-        ids: defaultdict[str, int] = defaultdict(count(PADDING + 1).__next__)
-        # Letters and digits say nothing of a word's meaning.
-        words = [""] * FIRST_WORD + ["" if word.isascii() else word[:_LONGEST] for word in vocabulary]
-        spellings = [[ids[character] for character in word] + [PADDING] * (_LONGEST - len(word)) for word in words]
-        self.register_buffer("spellings", torch.tensor(spellings), persistent=False)
-        self.characters = nn.Parameter(torch.zeros(len(ids) + 1, self.embedding_dim), plain.weight.requires_grad)
+        self.register_buffer("spellings", spell(vocabulary), persistent=False)
+        characters = torch.zeros(int(self.spellings.max()) + 1, self.embedding_dim)
+        self.characters = nn.Parameter(characters, plain.weight.requires_grad)
 
     def rows(self, words: Tensor) -> Tensor:
         return super().forward(words) + F.embedding_bag(self.spellings[words], self.characters, padding_idx=PADDING)

@@ -24,7 +24,7 @@ class Learner:
         self._network, self._device, self._precision = network.to(device), device, Precision(device)
         self._examples, self._settling_step = corpus.training, int(_SETTLING_SHARE * steps)
         vectors = list(network.embedding.parameters())
-        self._layers = list(network.parameters())[len(vectors) :]
+        self._layers = [weight for name, weight in network.named_parameters() if not name.startswith("embedding.")]
         self._optimiser = torch.optim.AdamW([{"params": self._layers}, {"params": vectors}], fused=True)
         self._schedule = torch.optim.lr_scheduler.OneCycleLR(
             self._optimiser, [recipe.rate, _vector_rate(steps)], total_steps=max(steps, 20), pct_start=0.15

@@ -12,6 +12,7 @@ class Recipe:
     words: int = 50_000
     user_words: tuple[str, ...] = ()
     freeze_vectors: bool = False
+    svm: bool = True  # Where one suits the network and the corpus.
     rate: float = 3e-3
     word_dropout: float = 0.15
     vector_dropout: float = 0.3

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 import torch
 
+from fenlei.model import svm
 from fenlei.model.bundle import Bundle
 from fenlei.model.corpus import Corpus
 from fenlei.model.network import Network, Sizes
@@ -42,6 +43,8 @@ def start(corpus: Corpus, recipe: Recipe, vectors: Vectors, base: Bundle | None 
         for name, rows_by_label in network.output.named_parameters("output"):
             _copy_shared(rows_by_label, corpus.labels, weights.pop(name), base.labels)
         network.load_state_dict(weights, strict=False)
+        if base.about.get("recipe", {}).get("svm"):
+            svm.silence(network, len(base.labels))
     return corpus.spelled_with(vocabulary), network
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from fenlei.model import characters
+from fenlei.model import characters, svm
 from fenlei.model.batches import batches, repeat_rare_labels
 from fenlei.model.bundle import Bundle
 from fenlei.model.calibration import calibrate, suggest_threshold
@@ -47,14 +47,23 @@ def train(
         log.warning("The new model won't give labels that these articles lack: %s", ", ".join(dropped))
 
     corpus, network = start(corpus, recipe, vectors, base)
-    recipe = replace(recipe.suited_to(len(corpus.training)), arch=network.sizes.arch)
+    recipe = recipe.suited_to(len(corpus.training))
+    recipe = replace(recipe, arch=network.sizes.arch, svm=recipe.svm and svm.suits(network, corpus))
+    if recipe.svm:
+        svm.make_room(network)
     with characters.shared(network, corpus.vocabulary, recipe.vector_dropout):
         _fit(network, corpus, recipe, device, checkpoint, _fingerprint(corpus, recipe, vectors))
+    if recipe.svm:
+        svm.embed(network, corpus.training, corpus.vocabulary)
+
     about: dict[str, Any] = {"articles": len(corpus.training), "inherited": vectors.inherited}
     about["recipe"] = {name: value for name, value in asdict(recipe).items() if name != "user_words"}
     threshold = None
     if corpus.validation:
         logits, labels = predict(network, corpus.validation, device)
+        log.info("The finished model's held-out accuracy is %.2f%%", 100 * _accuracy(logits, labels))
+        if recipe.svm:  # It takes seconds, so the held-out articles needn't go to waste.
+            svm.embed(network, corpus.training + corpus.validation, corpus.vocabulary)
         temperature, _ = calibrate(logits, labels)
         for parameter in network.output.parameters():
             parameter.data /= temperature

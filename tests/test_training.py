@@ -41,7 +41,7 @@ def command(tmp_path, monkeypatch, caplog):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_each_architecture_trains_saves_folds_and_serves(arch, tmp_path):
-    bundle.save(train(articles([40, 40, 40]), arch=arch), tmp_path / "model")
+    bundle.save(train(articles([40, 40, 40]), arch=arch, svm=False), tmp_path / "model")
     classifier = Classifier.load(tmp_path / "model", "cpu")
     assert classifier.engine.path == "numba"
     assert [result["label"] for result in classifier.predict(TOPICS.values())] == list(TOPICS)
@@ -121,7 +121,7 @@ def test_training_stops_early_and_keeps_its_best_epoch(monkeypatch):
     losses, seen, predict = iter([3, 1, 2, 2, 2, 2, 1]), [], training.predict
     monkeypatch.setattr(training, "calibrate", lambda *_: (1.0, next(losses)))
     monkeypatch.setattr(training, "predict", lambda *given: seen.append(predict(*given)) or seen[-1])
-    train(articles([20, 20]), arch="fasttext", epochs=8)
+    train(articles([20, 20]), arch="fasttext", epochs=8, svm=False)
     assert len(seen) == 6 + 1
     torch.testing.assert_close(seen[-1], seen[1])
 
@@ -151,13 +151,18 @@ def test_an_epoch_has_every_article_and_no_batch_of_one(lengths):
 
 def test_a_word_that_no_article_has_learns_from_its_characters():
     unseen = vectors.Vectors(lambda _: (["球迷", "股民"], np.zeros((2, 300), np.float32)), [])
-    model = train(articles([40, 40]), unseen, arch="fasttext")
+    model = train(articles([40, 40]), unseen, arch="fasttext", svm=False)
     assert labels(model, ["球迷", "股民"]) == ["球", "股 市"]
     assert type(model.network.embedding) is torch.nn.Embedding
 
 
-def test_rare_labels_and_hundreds_of_labels_are_learnt():
-    assert labels(train([*articles([300, 300]), ("饺子 火锅 面条", "菜")], arch="fasttext"), ["饺子 火锅"]) == ["菜"]
+@pytest.mark.parametrize("svm", [True, False])
+def test_a_label_with_one_article_is_learnt(svm):
+    model = train([*articles([300, 300]), ("饺子 火锅 面条", "菜")], arch="fasttext", svm=svm)
+    assert labels(model, ["饺子 火锅", "足球 比赛"]) == ["菜", "球"]
+
+
+def test_hundreds_of_labels_are_learnt():
     names = ["".join(pair) for pair in product("abcdefghijklmno", repeat=2)]
     model = train([(f"{name} 新闻", name) for name in names] * 5, arch="fasttext")
     assert labels(model, [f"{name} 新闻" for name in names]) == names
