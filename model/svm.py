@@ -20,6 +20,7 @@ from fenlei.model.tokenizer import FIRST_WORD, PADDING
 _MOST_WORDS = 2_000_000  # In the corpus. With more, the network does as well alone.
 _MOST_LABELS = 30  # A tenth of each vector.
 _CHARACTER_WORTH = 0.5  # Against a word's.
+_LARGEST = 4  # In a vector. Most words' numbers are then the size of the others there, and round to int8 as well.
 
 
 def suits(network: Network, corpus: Corpus) -> bool:
@@ -38,10 +39,10 @@ def make_room(network: Network) -> None:
 
 @torch.no_grad()
 def embed(network: Network, examples: Sequence[Example], vocabulary: Sequence[str]) -> None:
-    """Fit the SVM and put it in the room that was made, at a scale that suits the vectors' storage as int8."""
+    """Fit the SVM and put it in the room that was made."""
     classes = network.sizes.classes
     logits = _vote(len(examples)) * _word_margins(examples, _features(vocabulary), classes)
-    gain = logits.abs().max().clamp(min=1)
+    gain = logits.abs().max().clamp(min=1) / _LARGEST
     network.embedding.weight[:, :classes] = logits / gain
     _bigram_output(network)[:, :classes] = gain * torch.eye(classes)
 
@@ -70,7 +71,7 @@ def _features(vocabulary: Sequence[str]) -> Tensor:
 
 
 def _word_margins(examples: Sequence[Example], features: Tensor, classes: int) -> Tensor:
-    """[words, classes]. Their mean over an article of the usual length is its margin for each label."""
+    """[words, classes]. Their mean over an article is its margin for each label, if its norm a word is the usual."""
     counted = [np.unique(features.numpy()[ids], return_counts=True) for ids, _ in examples]
     present, counts = (torch.from_numpy(np.concatenate(column)) for column in zip(*counted, strict=True))
     sizes = torch.tensor([len(distinct) for distinct, _ in counted])
@@ -96,10 +97,10 @@ def _word_margins(examples: Sequence[Example], features: Tensor, classes: int) -
 
 
 def _solve(planes: Tensor, margins_of: Callable[[Tensor], Tensor], labels: Tensor) -> Tensor:
-    """Fit a plane for each label against the rest. Returns their mean margins, were all labels equally common.
+    """Fit `planes` in place, one label against the rest. Returns their mean margins, were all labels equally common.
 
-    Without that taken off, a rare label would seldom win. An article's own margins hold twice its slack, which a new
-    article's won't, so that is left out of the mean.
+    Without that taken off, a rare label would seldom win. An article adds twice its slack to its own margins, which a
+    new one won't, so that is left out. Near copies with other labels add far less than that, hence the bounds.
     """
     signs = 2 * F.one_hot(labels, planes.shape[1]) - 1  # [articles, classes]
     optimiser = torch.optim.LBFGS([planes], max_iter=50, history_size=5, line_search_fn="strong_wolfe")
@@ -114,8 +115,10 @@ def _solve(planes: Tensor, margins_of: Callable[[Tensor], Tensor], labels: Tenso
         return loss
 
     optimiser.step(squared_hinge)
-    shares = 1 / (planes.shape[1] * labels.bincount()[labels])
-    return shares @ (margins_of(planes) - 2 * signs * slack())
+    sizes = labels.bincount()
+    unseen = (margins_of(planes) - 2 * signs * slack()).clamp(-1, 1)
+    means = (1 / (len(sizes) * sizes[labels])) @ unseen
+    return (means - means.mean()) * sizes / (sizes + 1)  # A label with one article may be a slip of the pen.
 
 
 def _worth(articles_with: Tensor, articles: int) -> Tensor:

@@ -61,8 +61,8 @@ def train(
     threshold = None
     if corpus.validation:
         logits, labels = predict(network, corpus.validation, device)
-        log.info("The finished model's held-out accuracy is %.2f%%", 100 * _accuracy(logits, labels))
-        if recipe.svm:  # It takes seconds, so the held-out articles needn't go to waste.
+        log.info("Held-out accuracy: %.2f%%", 100 * _accuracy(logits, labels))
+        if recipe.svm:  # Now that they have scored it, the held-out articles can teach it too.
             svm.embed(network, corpus.training + corpus.validation, corpus.vocabulary)
         temperature, _ = calibrate(logits, labels)
         for parameter in network.output.parameters():

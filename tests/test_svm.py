@@ -17,6 +17,12 @@ from networks import WORDS, random_network, random_tokens
 from topics import TOPICS, articles, labels, train
 
 CPU = torch.device("cpu")
+VOCABULARY = [f"w{index}" for index in range(1400)]
+
+
+def article(dice, label):
+    words = [dice.integers(0, 1000, 60), dice.integers(1000 + 200 * label, 1200 + 200 * label, 15)]
+    return np.concatenate(words, dtype=np.int32) + FIRST_WORD
 
 
 def svm_alone(examples, vocabulary, classes):
@@ -35,25 +41,36 @@ def test_it_learns_words_and_their_characters():
 
 def test_a_rare_label_is_not_outvoted():
     dice = np.random.default_rng(0)
-
-    def article(label):
-        words = [dice.integers(0, 1000, 60), dice.integers(1000 + 200 * label, 1200 + 200 * label, 15)]
-        return np.concatenate(words, dtype=np.int32) + FIRST_WORD
-
-    examples = [Example(article(label), label) for label in [0] * 200 + [1] * 10]
-    label = svm_alone(examples, [f"w{index}" for index in range(1400)], 2)
+    label = svm_alone([Example(article(dice, label), label) for label in [0] * 200 + [1] * 10], VOCABULARY, 2)
     for truth in (0, 1):
-        assert Counter(label([article(truth) for _ in range(100)]))[truth] >= 90
+        assert Counter(label([article(dice, truth) for _ in range(100)]))[truth] >= 90
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_mislabelled_copy_does_not_take_over(copies):
+    dice = np.random.default_rng(0)
+    examples = [Example(article(dice, label), label) for label in [0, 1] * 40]
+    label = svm_alone([*examples, *[examples[0]] * (copies - 1), Example(examples[0].ids, 2)], VOCABULARY, 3)
+    assert Counter(label([article(dice, 0) for _ in range(100)]))[0] >= 90
+
+
+def test_rare_and_telling_features_are_worth_most():
+    padding, rare, common, even = svm._worth(torch.tensor([[9.0, 9], [4, 0], [40, 4], [20, 23]]), 100)
+    assert rare > common > even > padding == 0
 
 
 def test_the_deep_branch_does_not_notice_it():
     network, texts = random_network(classes=3), random_tokens([1, 5, 20, 9, 30, 2]).split()
     svm.make_room(network)
     before = network.read(*pad(texts, CPU))
-    svm.embed(network, list(map(Example, texts, [0, 1, 2] * 2)), [f"w{index}" for index in range(WORDS - FIRST_WORD)])
+    svm.embed(network, list(map(Example, texts, [0, 1, 2] * 2)), VOCABULARY[: WORDS - FIRST_WORD])
     after = network.read(*pad(texts, CPU))
     assert torch.equal(after.deep, before.deep)
     assert (after.bigrams - before.bigrams).argmax(1).tolist() == [0, 1, 2] * 2
+
+
+def test_of_two_labels_for_one_text_the_commoner_wins():
+    assert labels(train([("足球 比赛", label) for label in "aaaaab"]), ["足球 比赛"]) == ["a"]
 
 
 def test_training_leaves_its_room_empty(monkeypatch):
