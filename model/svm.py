@@ -17,14 +17,14 @@ from fenlei.model.corpus import Corpus, Example
 from fenlei.model.network import Network
 from fenlei.model.tokenizer import FIRST_WORD, PADDING
 
-_MOST_WORDS = 2_000_000  # In the corpus. With more, the network does as well alone.
+_MOST_ARTICLES = 10_000  # With more, the network does as well alone.
 _MOST_LABELS = 30  # A tenth of each vector.
 _CHARACTER_WORTH = 0.5  # Against a word's.
 _LARGEST = 4  # In a vector. Most words' numbers are then the size of the others there, and round to int8 as well.
 
 
 def suits(network: Network, corpus: Corpus) -> bool:
-    small = sum(len(ids) for ids, _ in corpus.training) <= _MOST_WORDS and len(corpus.labels) <= _MOST_LABELS
+    small = len(corpus.training) <= _MOST_ARTICLES and len(corpus.labels) <= _MOST_LABELS
     return small and network.parts.bigrams and network.embedding.weight.requires_grad
 
 
@@ -55,7 +55,7 @@ def silence(network: Network, classes: int) -> None:
 
 def _vote(articles: int) -> float:
     """Logits for a margin of one. The network gains more from each further article than the SVM does."""
-    return min(80 / math.sqrt(math.sqrt(articles)), 20)
+    return min(1670 * math.pow(articles, -0.75), 20)
 
 
 def _bigram_output(network: Network) -> Tensor:

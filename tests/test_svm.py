@@ -109,7 +109,7 @@ def test_fine_tuning_starts_without_the_old_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("arch", "classes", "count", "suits"),
-    [("hybrid", 30, 4000, True), ("hybrid", 31, 10, False), ("hybrid", 2, 4001, False), ("cnn", 2, 10, False)],
+    [("hybrid", 30, 10_000, True), ("hybrid", 31, 10, False), ("hybrid", 2, 10_001, False), ("cnn", 2, 10, False)],
 )
 def test_it_is_for_small_corpora_and_networks_with_a_2_gram_branch(arch, classes, count, suits):
     corpus = Corpus([], tuple(map(str, range(classes))), [Example(np.ones(500, np.int32), 0)] * count, [], Counter())
